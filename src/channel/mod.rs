@@ -1,0 +1,81 @@
+//! How replies, previews and notices get back to a chat system.
+
+mod courier;
+mod stream;
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+
+pub(crate) use self::courier::{Courier, Signal};
+use crate::types::{BoxError, Input, InputStatus, Question, Reply, Route, SessionKey};
+
+/// A chat system. It gets what happens on the routes whose `channel` is the name it was
+/// registered under, in order for each session and route. A slow channel never slows a session.
+#[async_trait]
+pub trait Channel: Send + Sync + 'static {
+    /// Shows finished text. After an error it is tried again, four times in all.
+    async fn deliver(&self, to: &Destination, delivery: &Delivery) -> Result<(), BoxError>;
+
+    /// Shows that an input has arrived. It is called before any wait.
+    async fn typing(&self, to: &Destination) -> Result<(), BoxError> {
+        let _ = to;
+        Ok(())
+    }
+
+    /// With `partial` streaming: shows all of the text so far, in place of the last preview with
+    /// this `id`. A [`Delivery`] that names the id finalises it, and it is never used again.
+    async fn preview(&self, to: &Destination, id: &str, text: &str) -> Result<(), BoxError> {
+        let _ = (to, id, text);
+        Ok(())
+    }
+
+    /// The quiet window for this channel, unless the configuration or a sender sets one.
+    fn default_debounce(&self) -> Option<Duration> {
+        None
+    }
+}
+
+/// Where a delivery goes.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Destination {
+    /// The session that it comes from.
+    pub session: SessionKey,
+    /// The input that it concerns, with the host's context and metadata.
+    pub input: Arc<Input>,
+}
+
+impl Destination {
+    /// The conversation, copied whole from the input.
+    pub fn route(&self) -> &Route {
+        &self.input.route
+    }
+}
+
+/// Finished text for a conversation.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Delivery {
+    /// What to show. With `block` streaming, a reply has only what no block has shown, which may
+    /// be nothing.
+    pub text: Arc<str>,
+    /// The preview that this text takes the place of.
+    pub finalises: Option<String>,
+    /// What the text is.
+    pub kind: DeliveryKind,
+}
+
+/// What a delivery's text is.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum DeliveryKind {
+    /// An answer, from the agent or to a chat command.
+    Reply(Reply),
+    /// Part of what the agent said: a block, or a preview that ended with no reply.
+    Part,
+    /// A question that the run waits on.
+    Question(Question),
+    /// Why an input gets no ordinary answer.
+    Notice(InputStatus),
+}

@@ -1,0 +1,79 @@
+//! The `[model]` and `[agents.NAME]` tables.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::file;
+
+/// A server that speaks OpenAI-compatible chat completions.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ModelConfig {
+    /// The URL that `/chat/completions` is added to.
+    pub base_url: String,
+    /// The model's name on that server.
+    pub name: String,
+    /// The environment variable that holds the API key, if the server wants one.
+    pub api_key_env: Option<String>,
+    /// How long the server may be silent before the run fails.
+    #[serde(default = "default_timeout", deserialize_with = "file::positive_duration")]
+    pub timeout: Duration,
+    /// How often a request is repeated after a 429, a 5xx or a failure to connect.
+    #[serde(default = "default_retries")]
+    pub retries: usize,
+    /// Further fields for the request body, such as `temperature`.
+    #[serde(default)]
+    pub params: serde_json::Map<String, serde_json::Value>,
+}
+
+impl ModelConfig {
+    /// The model `name` at `base_url`, with no key.
+    pub fn new(base_url: impl Into<String>, name: impl Into<String>) -> Self {
+        Self {
+            base_url: base_url.into(),
+            name: name.into(),
+            api_key_env: None,
+            timeout: default_timeout(),
+            retries: default_retries(),
+            params: serde_json::Map::new(),
+        }
+    }
+}
+
+fn default_timeout() -> Duration {
+    Duration::from_mins(5)
+}
+
+fn default_retries() -> usize {
+    4
+}
+
+/// One agent. All but `runtime` are settings of the built-in loop.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct AgentConfig {
+    /// `builtin`, or the name of a runtime that the host registered.
+    /// With none, the host's default runtime if it has one, else the built-in loop.
+    pub runtime: Option<String>,
+    /// This agent's model, in place of the shared one.
+    pub model: Option<ModelConfig>,
+    /// The system prompt.
+    pub prompt: Option<String>,
+    /// The tools that it may call. With no list, all of them.
+    pub tools: Option<Vec<String>>,
+    /// How many messages of history the model sees. It always sees the whole current turn.
+    #[serde(deserialize_with = "file::positive")]
+    pub history: usize,
+    /// How many model calls may follow the last consumed input.
+    #[serde(deserialize_with = "file::positive")]
+    pub max_steps: usize,
+}
+
+impl Default for AgentConfig {
+    fn default() -> Self {
+        Self { runtime: None, model: None, prompt: None, tools: None, history: 200, max_steps: 100 }
+    }
+}

@@ -1,0 +1,91 @@
+//! Finding and reading a configuration file.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use serde::{Deserialize, Deserializer, de};
+
+use super::{Config, QueueConfig};
+use crate::types::{Error, names, text, time::duration};
+
+impl Config {
+    /// Reads the file that `TURNLANE_CONFIG` names, else `./config.toml`, else uses the defaults.
+    pub fn discover() -> Result<Self, Error> {
+        let local = || Some(PathBuf::from("config.toml")).filter(|path| path.exists());
+        match variable("TURNLANE_CONFIG").or_else(local) {
+            Some(path) => Self::load(path),
+            None => Ok(Self::default()),
+        }
+    }
+
+    /// Reads a file. An unknown key or bad value is an error that names the file and line.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let source = std::fs::read_to_string(path)
+            .map_err(|error| Error::Config(format!("cannot read {}: {error}", path.display())))?;
+        let mut config = Self::read(&source, &path.display().to_string())?;
+        let in_file =
+            config.state_dir.map(|dir| match (dir.strip_prefix("~"), std::env::home_dir()) {
+                (Ok(rest), Some(home)) => home.join(rest),
+                _ => path.with_file_name("").join(dir),
+            });
+        config.state_dir = state_dir_variable().or(in_file);
+        Ok(config)
+    }
+
+    /// Parses `source`, calling it `name` in errors.
+    pub(crate) fn read(source: &str, name: &str) -> Result<Self, Error> {
+        let mut config: Self = toml::from_str(source).map_err(|error| {
+            let before = error.span().and_then(|span| source.get(..span.start));
+            let line = before.map_or(1, |before| 1 + before.matches('\n').count());
+            Error::Config(format!("{name}:{line}: {}", explain(error.message())))
+        })?;
+        let mut notices = Vec::new();
+        let cap = config.queue.usable_cap(config.queue.cap as i64, &mut notices);
+        config.queue.cap = cap.unwrap_or(QueueConfig::default().cap);
+        config.notices = notices.iter().map(|notice| format!("{name}: {notice}")).collect();
+        Ok(config)
+    }
+}
+
+impl std::str::FromStr for Config {
+    type Err = Error;
+
+    fn from_str(source: &str) -> Result<Self, Error> {
+        Self::read(source, "config")
+    }
+}
+
+/// Adds the nearest valid name to serde's list of expected fields.
+fn explain(message: &str) -> String {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    match quoted.next() {
+        Some(key) if message.starts_with("unknown field") => {
+            names::unknown("key", key, &quoted.collect::<Vec<_>>())
+        }
+        _ => text::line(message, 400),
+    }
+}
+
+pub(super) fn state_dir_variable() -> Option<PathBuf> {
+    variable("TURNLANE_STATE_DIR")
+}
+
+fn variable(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+pub(super) fn positive<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {
+    let number = i64::deserialize(from)?;
+    usize::try_from(number).ok().filter(|number| *number > 0).ok_or_else(|| {
+        de::Error::invalid_value(de::Unexpected::Signed(number), &"a number from 1 up")
+    })
+}
+
+pub(super) fn positive_duration<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
+    Some(duration::deserialize(from)?)
+        .filter(|duration| *duration >= Duration::from_millis(1))
+        .ok_or_else(|| de::Error::custom("this duration must be at least 1ms"))
+}

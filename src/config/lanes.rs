@@ -1,0 +1,75 @@
+//! The `[lanes]` table.
+
+use std::num::NonZeroUsize;
+
+use serde::{Deserialize, Deserializer, de};
+
+use super::Config;
+use crate::types::LaneName;
+
+/// How much may run in a lane at once.
+///
+/// Size `slots` to what the model's provider or the machine can serve together. Runs mostly wait
+/// on the network, so it can be far above the number of cores.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct LaneLimit {
+    /// How many runs may be active.
+    pub slots: NonZeroUsize,
+    /// How many of them may be one tenant's.
+    pub per_tenant: Option<NonZeroUsize>,
+}
+
+impl LaneLimit {
+    /// `slots` slots, at least one, with no limit per tenant.
+    pub fn new(slots: usize) -> Self {
+        Self { slots: NonZeroUsize::new(slots).unwrap_or(NonZeroUsize::MIN), per_tenant: None }
+    }
+}
+
+impl Config {
+    /// The limit of `lane`: the configured one, else its default.
+    pub fn lane_limit(&self, lane: &LaneName) -> LaneLimit {
+        self.lanes.get(lane).copied().unwrap_or_else(|| {
+            LaneLimit::new(match lane.as_str() {
+                "main" => std::thread::available_parallelism().map_or(8, |n| (4 * n.get()).max(8)),
+                "subagent" | "cron" | "cron-nested" => 8,
+                _ => 1,
+            })
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for LaneLimit {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_any(NumberOrTable)
+    }
+}
+
+struct NumberOrTable;
+
+impl<'de> de::Visitor<'de> for NumberOrTable {
+    type Value = LaneLimit;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a number of slots from 1 up, or { slots = 8, per_tenant = 4 }")
+    }
+
+    fn visit_i64<E: de::Error>(self, slots: i64) -> Result<LaneLimit, E> {
+        match usize::try_from(slots) {
+            Ok(slots @ 1..) => Ok(LaneLimit::new(slots)),
+            _ => Err(E::invalid_value(de::Unexpected::Signed(slots), &self)),
+        }
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<LaneLimit, A::Error> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Table {
+            slots: NonZeroUsize,
+            per_tenant: Option<NonZeroUsize>,
+        }
+        let Table { slots, per_tenant } =
+            Table::deserialize(de::value::MapAccessDeserializer::new(map))?;
+        Ok(LaneLimit { slots, per_tenant })
+    }
+}

@@ -1,0 +1,188 @@
+//! Settings: their defaults, their file format and their precedence.
+
+mod agents;
+mod file;
+mod lanes;
+mod queue;
+
+use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, time::Duration};
+
+use serde::Deserialize;
+
+pub use agents::{AgentConfig, ModelConfig};
+pub use lanes::LaneLimit;
+pub(crate) use queue::InForce;
+pub use queue::{ChatCommand, OnRestart, QueueConfig, SteerAt, Streaming};
+
+use crate::types::{Error, LaneName, time::duration};
+
+/// Every setting. The repository's `config.toml` shows each with its default and how to size it.
+///
+/// ```
+/// # fn main() -> Result<(), turnlane::Error> {
+/// let config: turnlane::Config = "queue.mode = 'collect'".parse()?;
+/// assert_eq!(config.queue.cap, 20);
+/// # Ok(()) }
+/// ```
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Config {
+    /// Where the database lives. See [`Config::state_dir`].
+    pub state_dir: Option<PathBuf>,
+    /// What happens to inputs for a busy session.
+    pub queue: QueueConfig,
+    /// Limits for lanes, in place of their defaults.
+    pub lanes: BTreeMap<LaneName, LaneLimit>,
+    /// The model for agents that name none. With none, they use the offline demo model.
+    pub model: Option<ModelConfig>,
+    /// The agents. `main` exists even if it is not listed.
+    pub agents: BTreeMap<String, AgentConfig>,
+    /// When a silent run is reported and aborted.
+    pub watchdog: WatchdogConfig,
+    /// How long things are kept.
+    pub retention: RetentionConfig,
+    /// Sizes and counts past which input is refused.
+    pub limits: Limits,
+    /// The HTTP server.
+    pub server: ServerConfig,
+    /// What the file asked for and did not get.
+    #[serde(skip)]
+    pub notices: Vec<String>,
+    /// Texts that make a session panic when it starts their turn. Only a script sets any.
+    #[cfg(feature = "script")]
+    #[serde(skip)]
+    pub(crate) poison: Vec<std::sync::Arc<str>>,
+}
+
+impl Config {
+    /// The state directory: `state_dir` if set, else `TURNLANE_STATE_DIR`, else `~/.turnlane`.
+    /// In a configuration file, the variable goes ahead of the key.
+    pub fn state_dir(&self) -> Result<PathBuf, Error> {
+        let home = || Some(std::env::home_dir()?.join(".turnlane"));
+        self.state_dir.clone().or_else(file::state_dir_variable).or_else(home).ok_or_else(|| {
+            Error::Config("there is no home directory; set TURNLANE_STATE_DIR".into())
+        })
+    }
+}
+
+/// The `[watchdog]` table.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct WatchdogConfig {
+    /// How often a busy session is looked at.
+    #[serde(deserialize_with = "file::positive_duration")]
+    pub interval: Duration,
+    /// How long a session may be busy, or silent, before it is reported.
+    #[serde(deserialize_with = "file::positive_duration")]
+    pub warn_after: Duration,
+    /// How long a run may be silent before it is aborted.
+    #[serde(deserialize_with = "file::positive_duration")]
+    pub abort_after: Duration,
+}
+
+impl Default for WatchdogConfig {
+    fn default() -> Self {
+        Self {
+            interval: Duration::from_secs(30),
+            warn_after: Duration::from_mins(2),
+            abort_after: Duration::from_mins(6),
+        }
+    }
+}
+
+/// The `[retention]` table. Transcripts stay until their session is deleted.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct RetentionConfig {
+    /// How long a settled input can be read back, and its id is recognised.
+    #[serde(with = "duration")]
+    pub inputs: Duration,
+    /// How long a stored event can be caught up on.
+    #[serde(with = "duration")]
+    pub events: Duration,
+    /// How long an idle session stays in memory.
+    #[serde(deserialize_with = "file::positive_duration")]
+    pub idle_sessions: Duration,
+}
+
+impl Default for RetentionConfig {
+    fn default() -> Self {
+        Self {
+            inputs: Duration::from_hours(7 * 24),
+            events: Duration::from_hours(24),
+            idle_sessions: Duration::from_mins(5),
+        }
+    }
+}
+
+/// The `[limits]` table.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Bytes in a message's text.
+    #[serde(deserialize_with = "file::positive")]
+    pub text_bytes: usize,
+    /// Bytes in an HTTP request, and in one input's attachments.
+    #[serde(deserialize_with = "file::positive")]
+    pub request_bytes: usize,
+    /// Bytes in a session key, an input id or any other name.
+    #[serde(deserialize_with = "file::positive")]
+    pub name_bytes: usize,
+    /// Bytes of JSON in an input's context, in its metadata, and in a runtime's stored value.
+    #[serde(deserialize_with = "file::positive")]
+    pub context_bytes: usize,
+    /// Bytes of one tool's output that are kept.
+    #[serde(deserialize_with = "file::positive")]
+    pub tool_output_bytes: usize,
+    /// Bytes of text and tool arguments in one model response.
+    #[serde(deserialize_with = "file::positive")]
+    pub model_bytes: usize,
+    /// Inputs and unstored jobs waiting in the whole process.
+    #[serde(deserialize_with = "file::positive")]
+    pub waiting: usize,
+    /// Inputs and unstored jobs waiting for one tenant.
+    #[serde(deserialize_with = "file::positive")]
+    pub waiting_per_tenant: usize,
+    /// Inputs waiting in one session, counting those outside the cap.
+    #[serde(deserialize_with = "file::positive")]
+    pub waiting_per_session: usize,
+    /// Events held for one slow subscriber.
+    #[serde(deserialize_with = "file::positive")]
+    pub subscriber_events: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            text_bytes: 1 << 20,
+            request_bytes: 25 << 20,
+            name_bytes: 512,
+            context_bytes: 64 << 10,
+            tool_output_bytes: 1 << 20,
+            model_bytes: 8 << 20,
+            waiting: 200_000,
+            waiting_per_tenant: 150_000,
+            waiting_per_session: 5_000,
+            subscriber_events: 4096,
+        }
+    }
+}
+
+/// The `[server]` table.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ServerConfig {
+    /// The address to listen on. Port 0 picks a free one.
+    pub bind: SocketAddr,
+}
+
+impl Default for ServerConfig {
+    fn default() -> Self {
+        Self { bind: SocketAddr::from(([127, 0, 0, 1], 18700)) }
+    }
+}

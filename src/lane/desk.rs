@@ -1,0 +1,110 @@
+//! Joins the slot rules to the seats that wait on them. The Lane and Budget actors each keep one.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
+
+use super::{
+    Seat,
+    slots::{Rank, Sharing, Slots, TicketId},
+};
+
+/// What a seat sends to its pool.
+pub(crate) enum DeskMail {
+    Request { ticket: TicketId, tenant: Arc<str>, new_start: bool, seat: Weak<Seat> },
+    Release(TicketId),
+}
+
+struct Holder {
+    tenant: Arc<str>,
+    rank: Rank,
+    granted: bool,
+    seat: Weak<Seat>,
+}
+
+pub(crate) struct Desk<S> {
+    sharing: S,
+    /// The truth, changed before the rules run, so that they can be rebuilt after a panic.
+    holders: HashMap<TicketId, Holder>,
+    arrivals: u64,
+    rules: Slots<S>,
+}
+
+impl<S: Sharing> Desk<S> {
+    pub fn new(sharing: S) -> Self {
+        Self { rules: Slots::new(sharing.clone()), sharing, holders: HashMap::new(), arrivals: 0 }
+    }
+
+    pub fn sharing(&self) -> &S {
+        &self.sharing
+    }
+
+    /// How many slots are taken, and how many seats wait.
+    pub fn load(&self) -> (usize, usize) {
+        (self.rules.active(), self.rules.waiting())
+    }
+
+    /// Every request is answered at once: granted, or told that it waits.
+    pub fn handle(&mut self, mail: DeskMail) {
+        match mail {
+            DeskMail::Request { ticket, tenant, new_start, seat } => {
+                self.arrivals += 1;
+                let rank = Rank { new_start, arrival: self.arrivals, ticket };
+                let holder = Holder { tenant: tenant.clone(), rank, granted: false, seat };
+                self.holders.insert(ticket, holder);
+                self.rules.request(tenant, rank);
+                self.grant();
+                self.holders.get(&ticket).filter(|holder| !holder.granted).inspect(|h| h.tell());
+            }
+            DeskMail::Release(ticket) => {
+                self.holders.remove(&ticket);
+                self.rules.release(ticket);
+                self.grant();
+            }
+        }
+    }
+
+    /// Builds the rules afresh under `sharing`. Work that holds a slot keeps it.
+    pub fn rebuild(&mut self, sharing: S) {
+        self.rules = Slots::new(sharing.clone());
+        self.sharing = sharing;
+        for (ticket, holder) in &self.holders {
+            match holder.granted {
+                true => self.rules.occupy(holder.tenant.clone(), *ticket),
+                false => self.rules.request(holder.tenant.clone(), holder.rank),
+            }
+        }
+        self.grant();
+    }
+
+    /// Rebuilds after a panic, and repeats any answer that the panic may have cut off.
+    pub fn recover(&mut self) {
+        self.rebuild(self.sharing.clone());
+        self.holders.values().for_each(Holder::tell);
+    }
+
+    /// Forgets the rules' state and panics, as the worst kind of faulty handler would.
+    #[cfg(feature = "script")]
+    pub fn inject_panic(&mut self) -> ! {
+        self.rules = Slots::new(self.sharing.clone());
+        crate::supervise::inject_panic()
+    }
+
+    fn grant(&mut self) {
+        while let Some(ticket) = self.rules.grant() {
+            if let Some(holder) = self.holders.get_mut(&ticket) {
+                holder.granted = true;
+                holder.tell();
+            }
+        }
+    }
+}
+
+impl Holder {
+    fn tell(&self) {
+        if let Some(seat) = self.seat.upgrade() {
+            seat.answered(self.rank.ticket, self.granted);
+        }
+    }
+}

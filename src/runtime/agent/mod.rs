@@ -1,0 +1,85 @@
+//! The built-in agent loop: call the model, run its tools, and let steers in between.
+
+mod batch;
+mod window;
+
+use std::{collections::HashSet, sync::Arc};
+
+use async_trait::async_trait;
+
+use self::{batch::Batch, window::Window};
+use super::{Hook, Model, ModelOutput, ModelRequest, Note, RunContext, Runtime, Tool, ToolSpec};
+use crate::{
+    config::{AgentConfig, Limits, SteerAt},
+    types::{BoxError, Message, ToolCall},
+};
+
+pub(crate) struct AgentLoop {
+    pub model: Arc<dyn Model>,
+    pub tools: Vec<(ToolSpec, Arc<dyn Tool>)>,
+    pub hooks: Vec<Arc<dyn Hook>>,
+    pub config: AgentConfig,
+    pub steer_at: SteerAt,
+    pub limits: Limits,
+}
+
+#[async_trait]
+impl Runtime for AgentLoop {
+    async fn run(&self, run: RunContext) -> Result<String, BoxError> {
+        let offered = self.tools.iter().filter(|(_, tool)| tool.is_offered(&run));
+        let (specs, tools): (Vec<_>, Vec<_>) = offered.cloned().unzip();
+        let batch = Batch { agent: self, specs: &specs, tools: &tools, run: &run };
+        let mut window = Window::load(&run, self.config.history).await?;
+        loop {
+            window.push_steers(run.steer().await?);
+            if window.steps_since_input() >= self.config.max_steps {
+                let steps = self.config.max_steps;
+                return Err(format!("no answer after {steps} model calls (`max_steps`)").into());
+            }
+            let (text, calls) = self.call_model(&run, window.messages(), &specs).await?;
+            if calls.is_empty() {
+                let steers = run.steer_after(&text).await?;
+                if steers.is_empty() {
+                    return Ok(text);
+                }
+                if !text.trim().is_empty() {
+                    window.push(Message::Assistant { text: text.into(), calls });
+                }
+                window.push_steers(steers);
+            } else {
+                run.record_calls(&text, calls.clone()).await?;
+                window.push(Message::Assistant { text: text.into(), calls: calls.clone() });
+                let (results, steers) = batch.run(&calls).await?;
+                results.into_iter().for_each(|result| window.push(Message::Tool(result)));
+                window.push_steers(steers);
+            }
+        }
+    }
+}
+
+impl AgentLoop {
+    async fn call_model(
+        &self,
+        run: &RunContext,
+        messages: &[Message],
+        tools: &[ToolSpec],
+    ) -> Result<(String, Vec<ToolCall>), BoxError> {
+        let system = self.config.prompt.as_deref();
+        let request = ModelRequest { session: run.session(), system, messages, tools };
+        let stream =
+            |delta: &str| if delta.is_empty() { run.progress() } else { run.stream(delta) };
+        let mut output = ModelOutput::new(self.limits.model_bytes, &stream);
+        run.note(Note::ModelCall(true));
+        let mut calls = run.until_aborted(self.model.complete(request, &mut output)).await??;
+        run.note(Note::ModelCall(false));
+
+        // Some servers leave ids out or repeat them, and a result is matched to its call by id.
+        let mut ids = HashSet::new();
+        for call in &mut calls {
+            if call.id.is_empty() || !ids.insert(call.id.clone()) {
+                call.id = ToolCall::generate_id();
+            }
+        }
+        Ok((output.into_text(), calls))
+    }
+}

@@ -1,0 +1,59 @@
+//! What happens inside a run: the [`Runtime`] trait, its context, and the built-in agent loop.
+
+mod agent;
+mod context;
+mod demo;
+mod handover;
+mod link;
+mod model;
+mod tool;
+
+use async_trait::async_trait;
+
+pub(crate) use self::{
+    agent::AgentLoop,
+    context::RunParts,
+    demo::demo_tools,
+    link::{Link, Note, Settlement, Step, StepAnswer},
+};
+pub use self::{
+    context::RunContext,
+    demo::DemoModel,
+    handover::Handover,
+    model::{Model, ModelOutput, ModelRequest},
+    tool::{Hook, Tool, ToolSpec, tool_fn},
+};
+use crate::types::{BoxError, Input, Steerability};
+
+/// Runs one whole turn of an agent. Implement it to put your own agent loop behind the queue.
+///
+/// ```
+/// use turnlane::{BoxError, RunContext, Runtime, async_trait};
+///
+/// struct Echo;
+///
+/// #[async_trait]
+/// impl Runtime for Echo {
+///     async fn run(&self, run: RunContext) -> Result<String, BoxError> {
+///         let mut heard = run.prompt().text.to_string();
+///         for steer in run.steer().await? {
+///             heard = format!("{heard}, then {}", steer.text);
+///         }
+///         Ok(format!("You said: {heard}"))
+///     }
+/// }
+/// ```
+#[async_trait]
+pub trait Runtime: Send + Sync + 'static {
+    /// Runs the turn and returns its answer. An empty answer says nothing.
+    ///
+    /// The future runs on the actors' thread, so it must not block. An error or a panic fails
+    /// this run only.
+    async fn run(&self, run: RunContext) -> Result<String, BoxError>;
+
+    /// How a run that `input` starts will take steering.
+    fn steerability(&self, input: &Input) -> Steerability {
+        let _ = input;
+        Steerability::Boundaries
+    }
+}

@@ -1,0 +1,125 @@
+//! The handle, and sending inputs through it.
+
+use std::sync::Arc;
+
+use super::lifecycle::Service;
+use crate::{
+    feed::Subscription,
+    lane::Holding,
+    session::Sessions,
+    types::{Authority, Caller, Error, InputId, InputStatus, NewInput, Receipt, Reply},
+};
+
+/// The way in to a running service. It is cheap to clone and can be used from any thread.
+///
+/// A session is named by its key: a bare name, or `agent:<agent>:<name>`. Calls are made as the
+/// principal `admin` unless [`Handle::with_authority`] or [`Handle::as_sender`] says otherwise.
+/// When the last handle is dropped, the service drains; [`Handle::shutdown`] waits for that.
+#[derive(Clone)]
+pub struct Handle {
+    pub(crate) service: Arc<Service>,
+    pub(super) caller: Caller,
+}
+
+impl Handle {
+    pub(super) fn new(service: Service) -> Self {
+        Self { service: Arc::new(service), caller: Authority::admin().into() }
+    }
+
+    pub(super) fn all_sessions(&self) -> &Sessions {
+        &self.service.sessions
+    }
+
+    /// A handle whose calls are made with `authority`, which the host has authenticated.
+    #[must_use]
+    pub fn with_authority(&self, authority: Authority) -> Self {
+        Self { service: self.service.clone(), caller: authority.into() }
+    }
+
+    /// A handle whose calls are made for one named person, who is not an admin.
+    pub fn as_sender(&self, sender: &str) -> Result<Self, Error> {
+        Ok(Self {
+            service: self.service.clone(),
+            caller: self.caller.narrow(Some(sender.into()), None, false)?,
+        })
+    }
+
+    /// Stores an input and says what was done with it.
+    ///
+    /// If this future is dropped, the input may still have been stored. Give it an
+    /// [id](NewInput::id), and sending it again is safe.
+    pub async fn submit(
+        &self,
+        session: impl AsRef<str>,
+        input: impl Into<NewInput>,
+    ) -> Result<Receipt, Error> {
+        let sessions = self.all_sessions();
+        let key = sessions.key(session.as_ref())?;
+        sessions.submit(&key, sessions.admit(&key, &self.caller, input.into())?).await
+    }
+
+    /// Submits an input and waits for its outcome.
+    ///
+    /// A run that calls this parks meanwhile. For its own session it is refused.
+    pub async fn ask(
+        &self,
+        session: impl AsRef<str>,
+        input: impl Into<NewInput>,
+    ) -> Result<InputStatus, Error> {
+        let sessions = self.all_sessions();
+        let key = sessions.key(session.as_ref())?;
+        Holding::check_session(&key)?;
+        let arrival = sessions.admit(&key, &self.caller, input.into())?;
+        let watch = sessions.feed.watch(&key, &arrival.input.id);
+        match sessions.submit(&key, arrival).await?.status {
+            status if status.state.is_outcome() => Ok(status),
+            _ => Holding::park(None, watch.outcome()).await,
+        }
+    }
+
+    /// Waits until an input has an outcome, under the same rules as [`Handle::ask`].
+    pub async fn outcome(
+        &self,
+        session: impl AsRef<str>,
+        id: impl Into<InputId>,
+    ) -> Result<InputStatus, Error> {
+        let (key, id) = (self.all_sessions().key(session.as_ref())?, id.into());
+        let watch = self.all_sessions().feed.watch(&key, &id);
+        match self.input(&key, id).await?.status {
+            status if status.state.is_outcome() => Ok(status),
+            _ => {
+                Holding::check_session(&key)?;
+                Holding::park(None, watch.outcome()).await
+            }
+        }
+    }
+
+    /// The reply that answered an input, whether it or another input carries it.
+    pub async fn reply(
+        &self,
+        session: impl AsRef<str>,
+        status: &InputStatus,
+    ) -> Result<Option<Reply>, Error> {
+        match &status.answered_with {
+            Some(carrier) => Ok(self.input(session, carrier).await?.status.reply),
+            None => Ok(status.reply.clone()),
+        }
+    }
+
+    /// Every session's events from now on.
+    pub fn subscribe(&self) -> Subscription {
+        self.all_sessions().feed.subscribe(None)
+    }
+
+    /// One session's events from now on.
+    pub fn subscribe_to(&self, session: impl AsRef<str>) -> Result<Subscription, Error> {
+        let sessions = self.all_sessions();
+        Ok(sessions.feed.subscribe(Some(sessions.key(session.as_ref())?)))
+    }
+}
+
+impl std::fmt::Debug for Handle {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Handle").field("caller", &self.caller).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,172 @@
+//! Starting the actors, tending the store while they run, and draining them.
+
+use std::{sync::Arc, time::Duration};
+
+use actix_rt::{Arbiter, System};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::sync::oneshot;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::{Builder, Handle, agents};
+use crate::{
+    budget::BudgetRef,
+    channel::Courier,
+    feed::Feed,
+    lane::Lanes,
+    session::{Registry, Sessions, Settled, Shared},
+    steering::SteeringRef,
+    store::{Database, StateDir, Store},
+    supervise::Fatal,
+    types::Error,
+};
+
+const FIRST_PRUNE: Duration = Duration::from_mins(1);
+const PRUNE_EVERY: Duration = Duration::from_hours(1);
+const RECOVERIES_AT_ONCE: usize = 1024;
+
+/// What every handle shares.
+pub(crate) struct Service {
+    pub sessions: Sessions,
+    pub budget: Arc<BudgetRef>,
+    pub stop: CancellationToken,
+    pub stopped: CancellationToken,
+    /// Drains the service when the last handle goes.
+    _stop_on_drop: DropGuard,
+}
+
+pub(super) async fn start_here(builder: Builder) -> Result<Handle, Error> {
+    if Arbiter::try_current().is_none() {
+        let fix = "there is no actix system here; start one, or use `Builder::start_on_thread`";
+        return Err(Error::Invalid(fix.into()));
+    }
+    let path = builder.config.state_dir()?;
+    let open = move || {
+        let directory = StateDir::claim(&path)?;
+        Ok::<_, Error>((Database::open(directory.path())?, directory))
+    };
+    let opened = tokio::task::spawn_blocking(open).await;
+    let (database, directory) = opened.map_err(|error| Error::Fault(error.to_string()))??;
+    let handle =
+        assemble(builder, Some(directory), |feed, fatal| Store::start(database, feed, fatal))?;
+    if let Err(error) = handle.recover().await {
+        handle.shutdown().await;
+        return Err(error);
+    }
+    Ok(handle)
+}
+
+pub(super) async fn start_on_thread(builder: Builder) -> Result<Handle, Error> {
+    let (to, started) = oneshot::channel();
+    let serve = move || {
+        System::new().block_on(async {
+            let handle = start_here(builder).await;
+            let stopped = handle.as_ref().ok().map(|handle| handle.service.stopped.clone());
+            _ = to.send(handle);
+            if let Some(stopped) = stopped {
+                stopped.cancelled().await;
+            }
+        });
+    };
+    let spawned = std::thread::Builder::new().name("turnlane".into()).spawn(serve);
+    spawned.map_err(|error| Error::Fault(format!("cannot start a thread: {error}")))?;
+    started
+        .await
+        .map_err(|_| Error::Fault("the service's thread panicked while it started".into()))?
+}
+
+/// Starts the actors on this arbiter, around the store that `start_store` gives.
+pub(crate) fn assemble(
+    builder: Builder,
+    directory: Option<StateDir>,
+    start_store: impl FnOnce(Arc<Feed>, Fatal) -> Result<Store, Error>,
+) -> Result<Handle, Error> {
+    let agents = agents::assemble(&builder)?;
+    builder.config.notices.iter().for_each(|notice| tracing::warn!("{notice}"));
+    let (config, fatal, arbiter) = (Arc::new(builder.config), Fatal::default(), Arbiter::current());
+    let feed = Feed::new(config.limits.subscriber_events);
+    let sessions = Sessions(Arc::new(Shared {
+        store: Arc::new(start_store(feed.clone(), fatal.clone())?),
+        agents,
+        authorize: builder.authorize,
+        registry: Registry::new(arbiter.clone()),
+        quota: Arc::default(),
+        lanes: Lanes::start(config.clone(), arbiter, fatal.clone()),
+        steering: SteeringRef::start(fatal.clone()),
+        feed,
+        courier: Courier::new(builder.channels, config.clone()),
+        fatal: fatal.clone(),
+        config: config.clone(),
+    }));
+    let budget = Arc::new(BudgetRef::start(config.queue.abort_grace, fatal));
+    let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());
+    actix_rt::spawn(tend(
+        sessions.clone(),
+        budget.clone(),
+        directory,
+        stop.clone(),
+        stopped.clone().drop_guard(),
+    ));
+    Ok(Handle::new(Service {
+        sessions,
+        budget,
+        _stop_on_drop: stop.clone().drop_guard(),
+        stop,
+        stopped,
+    }))
+}
+
+/// Prunes until the service is told to stop, then drains it.
+async fn tend(
+    sessions: Sessions,
+    budget: Arc<BudgetRef>,
+    directory: Option<StateDir>,
+    stop: CancellationToken,
+    stopped: DropGuard,
+) {
+    let prune = async {
+        tokio::time::sleep(FIRST_PRUNE).await;
+        loop {
+            let retention = sessions.config.retention;
+            if let Err(error) = sessions.store.prune(retention.inputs, retention.events).await {
+                tracing::warn!(%error, "pruning failed and will be tried again");
+            }
+            tokio::time::sleep(PRUNE_EVERY).await;
+        }
+    };
+    stop.run_until_cancelled(prune).await;
+
+    directory.iter().for_each(StateDir::announce_drain);
+    tokio::join!(sessions.drain(), budget.shutdown());
+    sessions.courier.flush(sessions.config.queue.abort_grace).await;
+    sessions.store.close().await;
+    sessions.feed.close();
+    drop((directory, stopped));
+}
+
+impl Handle {
+    /// Loads each session that the last process left with work under way, which settles that work.
+    pub(crate) async fn recover(&self) -> Result<(), Error> {
+        let sessions = &self.service.sessions;
+        let unfinished = sessions.store.read(|db| db.unfinished_sessions()).await?;
+        stream::iter(unfinished)
+            .map(|key| async move { sessions.request(&key, Settled).await })
+            .buffer_unordered(RECOVERIES_AT_ONCE)
+            .try_collect()
+            .await
+    }
+
+    /// Drains the service and closes the store.
+    ///
+    /// Nothing new is accepted or started. Active runs get `queue.shutdown_grace` and are then
+    /// aborted; waiting inputs are left as `queue.on_restart` says. Do not await it from a run.
+    pub async fn shutdown(&self) {
+        self.service.stop.cancel();
+        self.service.stopped.cancelled().await;
+    }
+
+    /// Waits for a fault that only a new process can recover from, such as an actor that panics
+    /// after every restart. A host should then exit non-zero, so that its supervisor restarts it.
+    pub async fn fault(&self) -> Error {
+        self.service.sessions.fatal.raised().await
+    }
+}

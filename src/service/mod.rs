@@ -1,0 +1,12 @@
+//! Puts the actors together: the builder, the handle, and the service's start and end.
+
+mod agents;
+mod ask_user;
+mod builder;
+mod control;
+mod handle;
+mod inspect;
+mod lifecycle;
+mod work;
+
+pub use self::{builder::Builder, handle::Handle};

@@ -1,0 +1,138 @@
+//! Turns what a caller sent into an arrival. It runs in the caller's task, before any actor.
+
+use std::sync::Arc;
+
+use super::{
+    Shared,
+    parse::{Parsed, parse},
+    rules::{Arrival, Intent},
+    validate,
+};
+use crate::{
+    runtime::Runtime,
+    types::{
+        Caller, Error, Input, InputId, LaneName, NewInput, Origin, QueueOptions, SessionKey, names,
+        time,
+    },
+};
+
+impl Shared {
+    /// Reads a session key whose agent exists.
+    pub fn key(&self, key: &str) -> Result<SessionKey, Error> {
+        let key = self.read_key(key)?;
+        self.agent(&key)?;
+        Ok(key)
+    }
+
+    /// Reads any session key. What an agent stored stays readable after it is taken out of the
+    /// configuration.
+    pub fn read_key(&self, key: &str) -> Result<SessionKey, Error> {
+        let limit = self.config.limits.name_bytes;
+        let own_part = key.strip_prefix("agent:main:").unwrap_or(key);
+        Error::check_size("the session key", own_part.len(), limit, "limits.name_bytes")?;
+        key.parse()
+    }
+
+    pub fn check_lane(&self, lane: &LaneName) -> Result<(), Error> {
+        validate::lane(lane, &self.config.limits)
+    }
+
+    pub(super) fn agent(&self, key: &SessionKey) -> Result<(&Arc<str>, &Arc<dyn Runtime>), Error> {
+        self.agents.get_key_value(key.agent()).ok_or_else(|| {
+            let mut known: Vec<_> = self.agents.keys().collect();
+            known.sort();
+            Error::Invalid(names::unknown("agent", key.agent(), &known))
+        })
+    }
+
+    pub fn admit(
+        &self,
+        key: &SessionKey,
+        caller: &Caller,
+        new: NewInput,
+    ) -> Result<Arrival, Error> {
+        let (queue, limits) = (&self.config.queue, &self.config.limits);
+        let mut notices = Vec::new();
+        let cap = new.cap.and_then(|cap| queue.usable_cap(cap, &mut notices));
+        let (named, tenant) = (new.id.is_some(), self.agent(key)?.0);
+        let mut input = Input {
+            id: new.id.unwrap_or_else(InputId::generate),
+            text: new.text,
+            edited_from: None,
+            attachments: new.attachments,
+            caller: caller.narrow(new.sender, new.permissions, new.admin)?,
+            route: new.route,
+            origin: new.origin,
+            lane: new.lane.unwrap_or_default(),
+            tenant: new.tenant.unwrap_or_else(|| tenant.clone()),
+            options: QueueOptions {
+                mode: new.mode,
+                debounce: new.debounce.map(time::storable),
+                cap,
+                drop: new.drop,
+            },
+            context: new.context,
+            metadata: new.metadata,
+        };
+        validate::input(&input, limits)?;
+
+        let is_typed = input.origin == Origin::Person;
+        let text = input.text.clone();
+        let parsed =
+            (is_typed && !new.literal).then(|| parse(&text, queue, &mut notices)).flatten();
+        let intent = match (parsed, new.answers) {
+            (Some(Parsed::Command(command)), _) => Intent::Command(command),
+            (_, Some(question)) => Intent::Answer(question),
+            (Some(Parsed::Prompt(text, options)), None) => {
+                (input.text, input.options) = (text.into(), options.or(input.options));
+                Intent::Prompt
+            }
+            (None, None) if is_typed && input.attachments.is_empty() => Intent::Plain,
+            (None, None) => Intent::Prompt,
+        };
+        // A command never waits, so a full queue does not keep it out.
+        let waits = !matches!(intent, Intent::Command(_));
+        let hold = waits.then(|| self.quota.take(&input.tenant, Some(limits))).transpose()?;
+        Ok(Arrival {
+            named,
+            intent,
+            notices,
+            hold: hold.map(Arc::new),
+            ..self.describe(key, Arc::new(input))?
+        })
+    }
+
+    /// Admits a stored input again, if its authority still holds. `is_own` skips that check for an
+    /// input that this process accepted.
+    pub fn readmit(
+        &self,
+        key: &SessionKey,
+        input: &Arc<Input>,
+        is_own: bool,
+    ) -> Result<Arrival, Error> {
+        if !is_own && !(self.authorize)(input) {
+            let principal = &input.caller.owner.principal;
+            return Err(Error::Forbidden(format!(
+                "`{principal}` no longer has the authority that sent `{}`",
+                input.id
+            )));
+        }
+        let hold = Some(Arc::new(self.quota.take(&input.tenant, None)?));
+        Ok(Arrival { hold, ..self.describe(key, input.clone())? })
+    }
+
+    fn describe(&self, key: &SessionKey, input: Arc<Input>) -> Result<Arrival, Error> {
+        Ok(Arrival {
+            steerability: self.agent(key)?.1.steerability(&input),
+            plugin_debounce: self
+                .courier
+                .channel(&input.route)
+                .and_then(|channel| channel.default_debounce()),
+            input,
+            named: true,
+            intent: Intent::Prompt,
+            hold: None,
+            notices: Vec::new(),
+        })
+    }
+}

@@ -1,0 +1,43 @@
+//! Sessions: one actor each, which allows one run at a time and decides what happens to the rest.
+
+mod actor;
+mod admission;
+mod parse;
+mod quota;
+mod registry;
+mod rules;
+mod task;
+mod validate;
+
+use std::{collections::HashMap, sync::Arc};
+
+#[cfg(feature = "script")]
+pub(crate) use self::actor::Injected;
+pub(crate) use self::{
+    quota::Quota,
+    registry::{Registry, Sessions},
+    rules::{Cancel, Erase, Rearrange, Rearrangement, Settled, Stop},
+};
+use crate::{
+    channel::Courier, config::Config, feed::Feed, lane::Lanes, runtime::Runtime,
+    steering::SteeringRef, store::Store, supervise::Fatal, types::Input,
+};
+
+/// The host's check that a stored input's authority still holds.
+pub(crate) type Authorize = Box<dyn Fn(&Input) -> bool + Send + Sync>;
+
+/// What all sessions share.
+pub(crate) struct Shared {
+    pub config: Arc<Config>,
+    /// Each agent's runtime.
+    pub agents: HashMap<Arc<str>, Arc<dyn Runtime>>,
+    pub authorize: Authorize,
+    pub registry: Registry,
+    pub quota: Arc<Quota>,
+    pub lanes: Lanes,
+    pub steering: SteeringRef,
+    pub store: Arc<Store>,
+    pub feed: Arc<Feed>,
+    pub courier: Arc<Courier>,
+    pub fatal: Fatal,
+}

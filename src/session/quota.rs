@@ -1,0 +1,58 @@
+//! The limits on waiting work across all sessions. Mailboxes have no bound of their own.
+
+use std::{collections::HashMap, sync::Arc};
+
+use parking_lot::Mutex;
+
+use crate::{config::Limits, types::Error};
+
+#[derive(Default)]
+pub(crate) struct Quota(Mutex<Counts>);
+
+#[derive(Default)]
+struct Counts {
+    total: usize,
+    tenants: HashMap<Arc<str>, usize>,
+}
+
+/// One input's or job's share, from its arrival until it stops waiting.
+pub(crate) struct Hold {
+    quota: Arc<Quota>,
+    tenant: Arc<str>,
+}
+
+impl Quota {
+    /// Takes a share. Work that was already acknowledged passes no `limits`, and is never refused.
+    pub fn take(
+        self: &Arc<Self>,
+        tenant: &Arc<str>,
+        limits: Option<&Limits>,
+    ) -> Result<Hold, Error> {
+        let mut counts = self.0.lock();
+        if let Some(limits) = limits {
+            let own = counts.tenants.get(tenant).copied().unwrap_or(0);
+            for (count, limit, setting) in [
+                (counts.total, limits.waiting, "limits.waiting"),
+                (own, limits.waiting_per_tenant, "limits.waiting_per_tenant"),
+            ] {
+                if count >= limit {
+                    return Err(Error::Overloaded { limit, setting });
+                }
+            }
+        }
+        counts.total += 1;
+        *counts.tenants.entry(tenant.clone()).or_default() += 1;
+        Ok(Hold { quota: self.clone(), tenant: tenant.clone() })
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        let mut counts = self.quota.0.lock();
+        counts.total -= 1;
+        match counts.tenants.get_mut(&self.tenant) {
+            Some(count @ 2..) => *count -= 1,
+            _ => _ = counts.tenants.remove(&self.tenant),
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! Cancelling one input, stopping a session, and deleting one.
+
+use super::{
+    Decision, Request,
+    inbox::{Entry, Run, Stage, State},
+};
+use crate::{
+    store::Change,
+    types::{AbortCause, Caller, Cancelled, Error, InputId, InputState, Origin, Owner, Stopped},
+};
+
+pub(crate) struct Cancel {
+    pub id: InputId,
+    pub by: Caller,
+}
+
+impl Cancel {
+    /// A run goes by its own id and by that of the input that started it.
+    fn names(&self, run: &Run) -> bool {
+        self.id == run.lead.id || self.id.as_str() == run.id.to_string()
+    }
+}
+
+impl Request for Cancel {
+    type Answer = Cancelled;
+
+    fn decide(&self, decision: &mut Decision<'_>) -> Result<Cancelled, Error> {
+        let Self { id, by } = self;
+        if let Some(run) = decision.state.run.as_ref().filter(|run| self.names(run)) {
+            check_control(by, &run.lead.caller.owner, id)?;
+            decision.out.abort = decision.out.abort.or(Some((run.id, AbortCause::Cancelled)));
+            return Ok(Cancelled::Aborting { run_id: run.id });
+        }
+        if let Some((at, within)) = decision.state.find_folded(id) {
+            let summary = &mut decision.state.inbox[at];
+            check_control(by, &summary.folded[within].owner, id)?;
+            check_not_in_transit(summary, id)?;
+            let status = summary.folded.remove(within).status.moved_to(InputState::Cancelled, None);
+            decision.state.drop_empty_summaries();
+            decision.record(status);
+        } else if let Some(at) = decision.find_waiting(id, by)? {
+            let entry = decision.state.inbox.remove(at);
+            decision.discard(&entry, InputState::Cancelled);
+        } else {
+            let (input, status) =
+                decision.recall(id).ok_or_else(|| Error::no_input(decision.key, id))?;
+            check_control(by, &input.caller.owner, id)?;
+            if status.state != InputState::Interrupted {
+                return Err(too_late(id, status.state));
+            }
+            decision.record(status.moved_to(InputState::Cancelled, None));
+        }
+        Ok(Cancelled::Removed)
+    }
+
+    fn aborts(&self, run: &Run) -> bool {
+        self.names(run) && self.by.controls(&run.lead.caller.owner)
+    }
+}
+
+pub(crate) struct Stop(pub Caller);
+
+impl Request for Stop {
+    type Answer = Stopped;
+
+    fn decide(&self, decision: &mut Decision<'_>) -> Result<Stopped, Error> {
+        Ok(decision.stop(&self.0))
+    }
+
+    fn aborts(&self, run: &Run) -> bool {
+        self.0.controls(&run.lead.caller.owner)
+    }
+}
+
+pub(crate) struct Erase(pub Caller);
+
+impl Request for Erase {
+    type Answer = ();
+
+    fn decide(&self, decision: &mut Decision<'_>) -> Result<(), Error> {
+        let key = decision.key;
+        if !self.0.permissions.is_admin() {
+            return Err(Error::Forbidden("only an admin may delete a session".into()));
+        }
+        if !decision.is_idle() || !decision.out.is_blank() {
+            return Err(Error::Conflict(format!(
+                "session `{key}` is busy; stop it, then delete it"
+            )));
+        }
+        if !decision.is_stored {
+            return Err(Error::no_session(key));
+        }
+        for entry in std::mem::take(&mut decision.state.inbox) {
+            decision.discard(&entry, InputState::Cancelled);
+        }
+        decision.state.profile = Default::default();
+        decision.out.changes.push(Change::Erase);
+        Ok(())
+    }
+}
+
+impl Decision<'_> {
+    /// Cancels the waiting inputs that `by` may cancel, then the run if it may.
+    pub(super) fn stop(&mut self, by: &Caller) -> Stopped {
+        let cancelled = self.remove_controlled(by, InputState::Cancelled);
+        let controlled =
+            |entry: &Entry| by.controls(&entry.input.caller.owner) && !entry.is_in_transit();
+        let heartbeat =
+            |entry: &mut Entry| entry.input.origin == Origin::Heartbeat && controlled(entry);
+        let heartbeats: Vec<_> = self.state.inbox.extract_if(.., heartbeat).collect();
+        heartbeats.iter().for_each(|entry| self.discard(entry, InputState::Cancelled));
+        let updates =
+            self.state.inbox.iter_mut().filter(|entry| entry.input.origin == Origin::Internal);
+        updates.filter(|entry| controlled(entry)).for_each(|entry| entry.stage = Stage::Dormant);
+
+        let run = self.state.run.as_ref().filter(|run| by.controls(&run.lead.caller.owner));
+        let aborted = run.map(|run| run.id);
+        self.out.abort = self.out.abort.or(aborted.map(|run| (run, AbortCause::Cancelled)));
+        let heartbeats = heartbeats.iter().map(|entry| entry.input.id.clone());
+        Stopped { cancelled: cancelled.into_iter().chain(heartbeats).collect(), aborted }
+    }
+
+    /// Ends the people's inputs that `by` may cancel, folded ones included, in `state`.
+    pub(super) fn remove_controlled(&mut self, by: &Caller, state: InputState) -> Vec<InputId> {
+        let mut removed = Vec::new();
+        self.state.inbox.retain_mut(|entry| {
+            if !entry.is_in_transit() {
+                let folded = entry.folded.extract_if(.., |folded| by.controls(&folded.owner));
+                removed.extend(folded.map(|folded| (entry.input.clone(), folded.status.clone())));
+            }
+            let goes = entry.is_users() && by.controls(&entry.input.caller.owner);
+            removed.extend(goes.then(|| (entry.input.clone(), entry.status.clone())));
+            !goes
+        });
+        self.state.drop_empty_summaries();
+        removed.iter().for_each(|(input, status)| self.report(input, status.moved_to(state, None)));
+        removed.into_iter().map(|(_, status)| status.id).collect()
+    }
+
+    /// The index of a waiting input, if `by` may still change it.
+    pub(super) fn find_waiting(&self, id: &InputId, by: &Caller) -> Result<Option<usize>, Error> {
+        let Some(at) = self.state.find(id) else { return Ok(None) };
+        check_control(by, &self.state.inbox[at].input.caller.owner, id)?;
+        check_not_in_transit(&self.state.inbox[at], id)?;
+        Ok(Some(at))
+    }
+}
+
+impl State {
+    fn drop_empty_summaries(&mut self) {
+        self.inbox.retain(|entry| !entry.is_summary() || !entry.folded.is_empty());
+    }
+}
+
+pub(crate) fn check_control(by: &Caller, owner: &Owner, id: &InputId) -> Result<(), Error> {
+    let refusal = || {
+        Error::Forbidden(format!(
+            "`{id}` is someone else's; only its owner or an admin may do that"
+        ))
+    };
+    by.controls(owner).then_some(()).ok_or_else(refusal)
+}
+
+fn check_not_in_transit(entry: &Entry, id: &InputId) -> Result<(), Error> {
+    if entry.is_in_transit() { Err(too_late(id, "being delivered")) } else { Ok(()) }
+}
+
+pub(super) fn too_late(id: &InputId, standing: impl std::fmt::Display) -> Error {
+    Error::TooLate(format!("too late: `{id}` is already {standing}"))
+}

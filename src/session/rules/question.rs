@@ -1,0 +1,130 @@
+//! Questions that a run waits on, and the inputs that answer them.
+
+use tokio::sync::mpsc;
+
+use super::{
+    Arrival, Decision, Effect, Intent,
+    admit::Admitted,
+    inbox::{Entry, OpenQuestion, Run, Stage},
+};
+use crate::{
+    channel::Signal,
+    runtime::StepAnswer,
+    session::validate,
+    types::{Disposition, Error, EventKind, Input, InputState, InputStatus, Prompt, Question},
+};
+
+/// Whether an input may answer a question.
+enum Standing {
+    Answers,
+    /// It is meant as the answer and cannot be. It must not start a turn instead.
+    Refused(&'static str),
+    /// It has nothing to do with the question.
+    Bystander(&'static str),
+}
+
+impl Decision<'_> {
+    pub(super) fn ask(
+        &mut self,
+        run: &mut Run,
+        question: &Question,
+        asker: &mpsc::Sender<StepAnswer>,
+    ) -> Result<(), Error> {
+        validate::text(&question.text, &[], &self.config.limits)?;
+        let age = self.facts.live.as_ref().map(|live| live.age).unwrap_or_default();
+        let expires = age + self.config.queue.question_timeout;
+        run.questions.push(OpenQuestion {
+            question: question.clone(),
+            expires,
+            asker: asker.clone(),
+        });
+        self.out.events.push(EventKind::Asked(question.clone()));
+        self.signal(&run.lead, Signal::Question(question.clone()));
+        Ok(())
+    }
+
+    pub(super) fn close_questions(
+        &mut self,
+        run: &mut Run,
+        closes: impl Fn(&OpenQuestion) -> bool,
+    ) {
+        let closed = run.questions.extract_if(.., |open| closes(open));
+        self.out
+            .events
+            .extend(closed.map(|open| EventKind::QuestionClosed { id: open.question.id }));
+    }
+
+    pub(super) fn expire_questions(&mut self) {
+        let Some(live) = &self.facts.live else { return };
+        if let Some(mut run) = self.state.run.take_if(|run| !run.questions.is_empty()) {
+            self.close_questions(&mut run, |open| open.expires <= live.age);
+            self.state.run = Some(run);
+        }
+    }
+
+    /// Takes the arrival as an answer, or refuses it as one. `None` leaves it to the queue.
+    pub(super) fn answer_question(
+        &mut self,
+        arrival: &Arrival,
+        status: &InputStatus,
+    ) -> Option<Admitted> {
+        let input = &arrival.input;
+        let run = self.state.run.as_ref();
+        let standings = run.iter().flat_map(|run| {
+            run.questions.iter().map(|open| (open, standing(input, &run.lead, open)))
+        });
+        let found = match arrival.intent {
+            Intent::Answer(id) => standings.into_iter().find(|(open, _)| open.question.id == id),
+            Intent::Plain => {
+                Some(standings.into_iter().find(|(_, s)| !matches!(s, Standing::Bystander(_)))?)
+            }
+            Intent::Prompt | Intent::Command(_) => return None,
+        };
+        let refusal = match found {
+            Some((_, Standing::Refused(why) | Standing::Bystander(why))) => why,
+            Some((open, Standing::Answers)) if !open.asker.is_closed() && !self.is_stopping() => {
+                let open = open.clone();
+                return Some(self.hand_over(arrival, status, open));
+            }
+            _ => "the question has closed",
+        };
+        let status = status.moved_to(InputState::Rejected, None);
+        Some((Disposition::Rejected, self.turn_away(input, status, refusal)))
+    }
+
+    fn hand_over(
+        &mut self,
+        arrival: &Arrival,
+        status: &InputStatus,
+        open: OpenQuestion,
+    ) -> Admitted {
+        if let Some(mut run) = self.state.run.take() {
+            self.close_questions(&mut run, |other| other.question.id == open.question.id);
+            self.state.run = Some(run);
+        }
+        let place = self.state.next_place();
+        self.store(&arrival.input, status, place);
+        let entry = arrival.entry(status.clone(), place, Default::default());
+        self.state.insert(Entry { stage: Stage::Answering, ..entry });
+        let answer = vec![(place, Prompt::of(arrival.input.clone()))];
+        self.out.effects.push(Effect::Resolve(open.asker, answer));
+        (Disposition::Answer, status.clone())
+    }
+}
+
+fn standing(answer: &Input, asker: &Input, open: &OpenQuestion) -> Standing {
+    let is_owner = answer.caller.owner == asker.caller.owner;
+    let may = match open.question.approval {
+        true => answer.caller.controls(&asker.caller.owner),
+        false => is_owner || answer.is_compatible(asker),
+    };
+    if answer.route != asker.route {
+        Standing::Bystander("the question was asked in another conversation")
+    } else if !may {
+        Standing::Bystander("this sender may not answer that question")
+    } else if !answer.caller.permissions.cover(&asker.caller.permissions) {
+        Standing::Refused("the answer needs the permissions that the run has")
+    } else {
+        Standing::Answers
+    }
+}

@@ -1,0 +1,175 @@
+//! What an active run records: calls, results, replies and the steers that it takes.
+
+use std::{collections::HashSet, sync::Arc};
+
+use super::{
+    Decision, Request,
+    inbox::{Entry, Run, Stage},
+};
+use crate::{
+    channel::Signal,
+    runtime::{Settlement, Step, StepAnswer},
+    session::validate,
+    store::Change,
+    types::{Error, InputState, Message, Place, Prompt, RunId, ToolCall, ToolResult, text},
+};
+
+pub(super) struct RunStep {
+    pub run: RunId,
+    pub step: Step,
+    /// The open calls that had been launched when the run sent the step.
+    pub launched: Vec<Arc<str>>,
+}
+
+impl Request for RunStep {
+    type Answer = StepAnswer;
+
+    fn decide(&self, decision: &mut Decision<'_>) -> Result<StepAnswer, Error> {
+        let mut run =
+            decision.state.run.take_if(|run| run.id == self.run).ok_or(Error::RunStopped)?;
+        let answer = self.apply(decision, &mut run);
+        decision.state.run = Some(run);
+        answer
+    }
+
+    fn is_owed(&self) -> bool {
+        self.step.is_fact()
+    }
+}
+
+impl RunStep {
+    fn apply(&self, decision: &mut Decision<'_>, run: &mut Run) -> Result<StepAnswer, Error> {
+        match &self.step {
+            // A run that is stopping would take a steer with it.
+            Step::Boundary { .. } | Step::Claim(_) | Step::Ask(..) if decision.is_stopping() => {
+                return Err(Error::RunStopped);
+            }
+            Step::Boundary { .. } if !self.launched.is_empty() => {}
+            Step::Boundary { places, decided, answer } => {
+                return decision.boundary(run, places, decided, answer.as_ref());
+            }
+            Step::Claim(places) => return Ok(decision.claim(places)),
+            Step::Settle(places, settlement) => decision.settle(run, places, *settlement),
+            Step::Calls(text, calls) => decision.open_calls(run, text, calls)?,
+            Step::Result(result) => {
+                let open = run.calls.iter().position(|call| call.id == result.call_id);
+                let id = text::line(&result.call_id, 60);
+                run.calls.remove(
+                    open.ok_or_else(|| Error::Invalid(format!("tool call `{id}` is not open")))?,
+                );
+                decision.close_call(
+                    run.id,
+                    result.clone(),
+                    self.launched.contains(&result.call_id),
+                );
+            }
+            Step::Reply(text) => {
+                decision.check_may_speak(run, text)?;
+                decision.answer(run, text);
+            }
+            Step::Ask(question, asker) => decision.ask(run, question, asker)?,
+            Step::Withdraw(id) => decision.close_questions(run, |open| open.question.id == *id),
+            Step::Value(value) => {
+                validate::json("the runtime's value", value, &decision.config.limits)?;
+                decision.out.changes.push(Change::Value(value.clone()));
+            }
+        }
+        Ok(Vec::new())
+    }
+}
+
+impl Decision<'_> {
+    fn check_may_speak(&self, run: &Run, text: &str) -> Result<(), Error> {
+        if let Some(call) = run.calls.first() {
+            let id = text::line(&call.id, 60);
+            return Err(Error::Invalid(format!("tool call `{id}` needs its result first")));
+        }
+        validate::answer(text, &self.config.limits)
+    }
+
+    fn open_calls(
+        &mut self,
+        run: &mut Run,
+        text: &Arc<str>,
+        calls: &[ToolCall],
+    ) -> Result<(), Error> {
+        self.check_may_speak(run, text)?;
+        let mut ids = HashSet::new();
+        if calls.is_empty() || !calls.iter().all(|call| ids.insert(&call.id)) {
+            return Err(Error::Invalid(
+                "a batch needs at least one call, each with its own id".into(),
+            ));
+        }
+        let bare = |call: &ToolCall| ToolCall { arguments: "".into(), ..call.clone() };
+        run.calls = calls.iter().map(bare).collect();
+        let message = Message::Assistant { text: text.clone(), calls: calls.to_vec() };
+        self.out.changes.push(Change::Append(run.id, message));
+        self.signal(&run.lead, Signal::Break);
+        Ok(())
+    }
+
+    /// Skipping and consuming are one change, so a steer that was cancelled at the last moment
+    /// skips nothing.
+    fn boundary(
+        &mut self,
+        run: &mut Run,
+        places: &[Place],
+        decided: &[ToolResult],
+        answer: Option<&Arc<str>>,
+    ) -> Result<StepAnswer, Error> {
+        answer.map(|text| validate::answer(text, &self.config.limits)).transpose()?;
+        let steers: Vec<_> =
+            self.state.inbox.extract_if(.., |entry| is_leased(entry, places)).collect();
+        if steers.is_empty() {
+            return Ok(Vec::new());
+        }
+        for call in std::mem::take(&mut run.calls) {
+            self.close_call(run.id, call.skipped_unless(decided), false);
+        }
+        // A model that has said nothing has not answered, so its inputs wait for the next reply.
+        if let Some(text) = answer.filter(|text| !text.trim().is_empty()) {
+            self.answer(run, text);
+        }
+        Ok(steers.into_iter().map(|entry| (entry.place, self.consume_steer(run, entry))).collect())
+    }
+
+    fn claim(&mut self, places: &[Place]) -> StepAnswer {
+        let claim = |entry: &mut Entry| {
+            entry.stage = Stage::Delivering;
+            (entry.place, Prompt::of(Self::input_of(entry)))
+        };
+        self.state.inbox.iter_mut().filter(|entry| is_leased(entry, places)).map(claim).collect()
+    }
+
+    fn settle(&mut self, run: &mut Run, places: &[Place], settlement: Settlement) {
+        if settlement == Settlement::Returned {
+            return self.give_back(places);
+        }
+        let settles = |entry: &mut Entry| entry.is_in_transit() && places.contains(&entry.place);
+        for entry in self.state.inbox.extract_if(.., settles).collect::<Vec<_>>() {
+            match (settlement, entry.stage) {
+                (Settlement::Consumed, Stage::Answering) => _ = self.consume(run, &entry),
+                (Settlement::Consumed, _) => _ = self.consume_steer(run, entry),
+                _ => self.discard(&entry, InputState::Uncertain),
+            }
+        }
+    }
+
+    /// Queues undelivered steers again. An answer is never sent twice, so it ends `uncertain`.
+    pub(super) fn give_back(&mut self, places: &[Place]) {
+        let lost =
+            |entry: &mut Entry| entry.stage == Stage::Answering && places.contains(&entry.place);
+        for entry in self.state.inbox.extract_if(.., lost).collect::<Vec<_>>() {
+            self.discard(&entry, InputState::Uncertain);
+        }
+        let returned =
+            |entry: &&mut Entry| entry.stage == Stage::Delivering && places.contains(&entry.place);
+        self.state.inbox.iter_mut().filter(returned).for_each(|entry| entry.stage = Stage::Fresh);
+    }
+}
+
+/// Whether the entry is in a lease, whose places are in order, and still waits to steer.
+fn is_leased(entry: &Entry, places: &[Place]) -> bool {
+    let waits = entry.is_offered() && entry.wants_to_steer() && !entry.is_in_transit();
+    waits && places.binary_search(&entry.place).is_ok()
+}

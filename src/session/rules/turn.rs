@@ -1,0 +1,235 @@
+//! Starting a run, consuming inputs into it, answering them, and ending it.
+
+use std::sync::Arc;
+
+use super::{
+    Decision, Request, compose,
+    inbox::{Entry, Run, Stage},
+};
+use crate::{
+    channel::Signal,
+    store::Change,
+    types::{
+        AbortCause, Error, EventKind, Input, InputId, InputState, InputStatus, Message, Mode,
+        Origin, Prompt, Reply, RunId, RunOutcome, ToolCall, ToolResult, ToolStatus,
+    },
+};
+
+/// How a run's task ended.
+#[derive(Debug, Clone)]
+pub(crate) enum Ending {
+    Answer(Arc<str>),
+    Failed(Arc<str>),
+    Aborted(AbortCause),
+}
+
+pub(super) struct End {
+    pub run: RunId,
+    pub ending: Ending,
+    /// The open calls that had been launched.
+    pub launched: Vec<Arc<str>>,
+}
+
+impl Request for End {
+    type Answer = ();
+
+    fn decide(&self, decision: &mut Decision<'_>) -> Result<(), Error> {
+        let Some(mut run) = decision.state.run.take_if(|run| run.id == self.run) else {
+            return Ok(());
+        };
+        decision.close_questions(&mut run, |_| true);
+        decision.recall_deliveries();
+        decision.close_calls(run.id, &run.calls, &self.launched);
+        let outcome = match &self.ending {
+            Ending::Answer(text) => {
+                decision.answer(&mut run, text);
+                RunOutcome::Answered
+            }
+            Ending::Failed(error) => RunOutcome::Failed { error: error.clone() },
+            Ending::Aborted(cause) => RunOutcome::Aborted { cause: *cause },
+        };
+        decision.signal(&run.lead, Signal::Break);
+        decision.close_run(run.id, run.unanswered, outcome);
+        Ok(())
+    }
+
+    fn is_owed(&self) -> bool {
+        true
+    }
+}
+
+impl Decision<'_> {
+    /// Starts a run with the head and the compatible stretch that merges with it.
+    pub(super) fn start_turn(&mut self, starting: &mut Option<InputId>) {
+        let Some(head) = self.state.head() else { return };
+        let first = self.state.inbox.remove(head);
+        *starting = Some(first.input.id.clone());
+        #[cfg(feature = "script")]
+        if self.config.poison.contains(&first.input.text) {
+            crate::supervise::inject_panic();
+        }
+        let mut in_stretch = first.merges;
+        let merges = |entry: &mut Entry| {
+            if entry.input.origin == Origin::Person {
+                in_stretch &= entry.merges && entry.input.is_compatible(&first.input);
+            }
+            in_stretch && entry.input.origin == Origin::Person
+        };
+        let rest: Vec<Entry> = self.state.inbox.extract_if(head.., merges).collect();
+        let dormant = self.state.inbox.iter_mut().filter(|entry| entry.stage == Stage::Dormant);
+        dormant.for_each(|entry| entry.stage = Stage::Due);
+
+        let mut run = Run {
+            id: RunId::generate(),
+            lead: first.input.clone(),
+            steerability: first.steerability,
+            unanswered: Vec::new(),
+            calls: Vec::new(),
+            questions: Vec::new(),
+        };
+        self.out.events.push(EventKind::RunStarted { run_id: run.id });
+        let inputs: Vec<_> =
+            [first].into_iter().chain(rest).map(|entry| self.consume(&mut run, &entry)).collect();
+        let prompt = Prompt { text: compose::turn(&inputs), inputs };
+        self.out.changes.push(Change::Append(run.id, prompt.message()));
+        self.out.start = Some((run.id, prompt));
+        self.state.run = Some(run);
+        *starting = None;
+    }
+
+    /// The input that an entry gives a run. For a summary, it is written here.
+    pub(super) fn input_of(entry: &Entry) -> Arc<Input> {
+        match entry.is_summary() {
+            true => {
+                Arc::new(Input { text: compose::summary(&entry.folded), ..(*entry.input).clone() })
+            }
+            false => entry.input.clone(),
+        }
+    }
+
+    /// Marks an entry that has left the inbox as consumed by `run`.
+    pub(super) fn consume(&mut self, run: &mut Run, entry: &Entry) -> Arc<Input> {
+        let input = Self::input_of(entry);
+        let status = entry.status.moved_to(InputState::Consumed, Some(run.id));
+        if entry.is_summary() {
+            self.store(&input, &status, entry.place);
+        }
+        for folded in &entry.folded {
+            let summarized = folded.status.moved_to(InputState::Summarized, Some(run.id));
+            self.record(InputStatus { linked_to: Some(input.id.clone()), ..summarized });
+        }
+        self.record(status.clone());
+        run.unanswered.push((input.clone(), status));
+        input
+    }
+
+    /// Consumes a steer, appends it verbatim, and queues its copy if its mode asks for one.
+    pub(super) fn consume_steer(&mut self, run: &mut Run, entry: Entry) -> Prompt {
+        let prompt = Prompt::of(self.consume(run, &entry));
+        self.out.changes.push(Change::Append(run.id, prompt.message()));
+        self.signal(&run.lead, Signal::Break);
+        if entry.status.mode == Mode::SteerBacklog {
+            let input = Arc::new(Input { id: InputId::generate(), ..(*entry.input).clone() });
+            let fresh = InputStatus::new(input.id.clone(), InputState::Queued, Mode::Followup);
+            let status = InputStatus { linked_to: Some(entry.input.id.clone()), ..fresh };
+            self.store(&input, &status, entry.place);
+            self.state.insert(Entry {
+                input,
+                status,
+                announced: false,
+                stage: Stage::Fresh,
+                ..entry
+            });
+        }
+        prompt
+    }
+
+    /// Records a finished answer to all that the run has consumed and not yet answered.
+    pub(super) fn answer(&mut self, run: &mut Run, text: &Arc<str>) {
+        let answered = std::mem::take(&mut run.unanswered);
+        let says_something = !text.trim().is_empty();
+        // Nobody waits on a summary, so a person's input carries the reply if there is one.
+        let carrier = answered.iter().min_by_key(|(input, _)| input.origin != Origin::Person);
+        let carrier = carrier.map(|(input, _)| input).filter(|_| says_something);
+        let reply = carrier.map(|carrier| Reply {
+            id: carrier.id.clone(),
+            text: text.clone(),
+            inputs: answered.iter().map(|(input, _)| input.id.clone()).collect(),
+        });
+        if says_something {
+            let message = Message::Assistant { text: text.clone(), calls: Vec::new() };
+            self.out.changes.push(Change::Append(run.id, message));
+            self.signal(carrier.unwrap_or(&run.lead), Signal::Said(text.clone(), reply.clone()));
+        }
+        for (input, status) in &answered {
+            let mut status = status.moved_to(InputState::Answered, Some(run.id));
+            match &reply {
+                Some(reply) if reply.id == input.id => status.reply = Some(reply.clone()),
+                reply => status.answered_with = reply.as_ref().map(|reply| reply.id.clone()),
+            }
+            self.record(status);
+        }
+    }
+
+    /// Gives a call its one result. A call that was never launched gets its start event here.
+    pub(super) fn close_call(&mut self, run_id: RunId, result: ToolResult, was_launched: bool) {
+        let (call_id, name, status) = (result.call_id.clone(), result.name.clone(), result.status);
+        if !was_launched {
+            self.out.events.push(EventKind::ToolStarted {
+                run_id,
+                call_id: call_id.clone(),
+                name: name.clone(),
+            });
+        }
+        self.out.events.push(EventKind::ToolEnded { run_id, call_id, name, status });
+        self.out.changes.push(Change::Append(run_id, Message::Tool(result)));
+    }
+
+    pub(super) fn close_calls(&mut self, run: RunId, calls: &[ToolCall], launched: &[Arc<str>]) {
+        for call in calls {
+            let text =
+                "The run ended before this call had a result. It may or may not have taken effect.";
+            self.close_call(
+                run,
+                call.result(ToolStatus::Aborted, text),
+                launched.contains(&call.id),
+            );
+        }
+    }
+
+    /// Gives the inputs that got no answer the run's outcome, and tells the first person why.
+    pub(super) fn close_run(
+        &mut self,
+        run_id: RunId,
+        unanswered: Vec<(Arc<Input>, InputStatus)>,
+        outcome: RunOutcome,
+    ) {
+        let first_person = unanswered.iter().position(|(input, _)| input.origin == Origin::Person);
+        for (at, (input, status)) in unanswered.iter().enumerate() {
+            let status = match &outcome {
+                RunOutcome::Answered => status.moved_to(InputState::Answered, Some(run_id)),
+                RunOutcome::Failed { error } => InputStatus {
+                    error: Some(error.clone()),
+                    ..status.moved_to(InputState::Failed, Some(run_id))
+                },
+                RunOutcome::Aborted { cause } => InputStatus {
+                    cause: Some(*cause),
+                    ..status.moved_to(InputState::Aborted, Some(run_id))
+                },
+            };
+            if at == first_person.unwrap_or(0) {
+                self.report(input, status)
+            } else {
+                self.record(status)
+            }
+        }
+        self.out.events.push(EventKind::RunEnded { run_id, outcome });
+    }
+
+    /// Takes back what a run that has ended never confirmed.
+    fn recall_deliveries(&mut self) {
+        let places: Vec<_> =
+            self.state.inbox.iter().filter(|e| e.is_in_transit()).map(|e| e.place).collect();
+        self.give_back(&places);
+    }
+}

@@ -1,0 +1,93 @@
+//! What a session writes, and what it gets back.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::types::{
+    Error, EventKind, Input, InputId, InputRecord, InputStatus, Message, Owner, Place,
+    QueueOptions, RunId, SessionKey, ToolCall,
+};
+
+/// Changes to one session that commit together or not at all.
+pub(crate) struct Write {
+    pub session: SessionKey,
+    /// `None` until the session's first commit.
+    pub row: Option<SessionRow>,
+    /// Ids that the session took to be new. If one is stored, nothing is written and the session
+    /// is told. So an idempotency key costs no read on the way in, and cannot race with a write.
+    pub assumed_new: Vec<InputId>,
+    pub changes: Vec<Change>,
+    /// The run that is active once the changes are made.
+    pub run: Option<OpenRun>,
+    /// Numbered in the commit and published after it.
+    pub events: Vec<EventKind>,
+}
+
+impl Write {
+    /// Whether it only asks about `assumed_new`.
+    pub fn is_only_a_lookup(&self) -> bool {
+        self.changes.is_empty() && self.events.is_empty()
+    }
+}
+
+pub(crate) enum Change {
+    /// Sets an input's status and, if given, stores the input and its place.
+    Input(InputStatus, Option<(Arc<Input>, Place)>),
+    Append(RunId, Message),
+    Profile(Profile),
+    /// Sets the one value that the runtime keeps for the session.
+    Value(serde_json::Value),
+    /// Deletes the session and all that it has stored. It comes last in its write.
+    Erase,
+}
+
+/// How a write ended.
+pub(crate) enum Committed {
+    Done(Option<SessionRow>),
+    /// Some of `assumed_new` are stored. Nothing was written.
+    Known(Vec<InputRecord>),
+    Failed(Error),
+}
+
+/// The writer's bookmark for a session, kept by the session to save a lookup in every write.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct SessionRow {
+    pub(super) id: i64,
+    pub(super) last_message: Option<i64>,
+}
+
+/// What recovery needs to close a run that was cut off.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct OpenRun {
+    pub id: RunId,
+    /// Calls with no result yet, without their arguments.
+    pub calls: Vec<ToolCall>,
+}
+
+/// What a session remembers between runs.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Profile {
+    pub overrides: QueueOptions,
+    pub company: Company,
+}
+
+/// The people who have written in a session.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Company {
+    #[default]
+    Nobody,
+    One(Owner),
+    Many,
+}
+
+/// A session as the store has it.
+#[derive(Default)]
+pub(crate) struct Loaded {
+    pub row: Option<SessionRow>,
+    pub profile: Profile,
+    pub run: Option<OpenRun>,
+    /// Its queued, steering and consumed inputs, by place.
+    pub open: Vec<InputRecord>,
+}

@@ -1,0 +1,184 @@
+//! SQLite: every input, transcript and event. All SQL is in this folder.
+//!
+//! One writer commits many sessions' writes per fsync. Reads use other connections.
+
+mod apply;
+mod change;
+mod directory;
+#[cfg(feature = "script")]
+mod manual;
+mod prune;
+mod read;
+mod schema;
+mod sql;
+mod writer;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use rusqlite::Connection;
+use tokio::sync::{Semaphore, mpsc, oneshot};
+
+#[cfg(feature = "script")]
+pub(crate) use self::manual::{Gate, Verdict};
+use self::writer::{Completion, Job, Writer};
+pub(crate) use self::{
+    change::{Change, Committed, Company, Loaded, OpenRun, Profile, SessionRow, Write},
+    directory::{StateDir, private_file},
+    read::Reader,
+};
+use crate::{feed::Feed, supervise::Fatal, types::Error};
+
+const DATABASE: &str = "turnlane.sqlite";
+
+/// The most writes in one transaction. While the writer commits one batch, the actors work on
+/// the last, so a bounded batch keeps both busy.
+const BATCH: usize = 512;
+
+const READERS: usize = 4;
+
+/// The way in to the database.
+pub(crate) struct Store {
+    /// Bounded by its senders: a session has one job in flight.
+    jobs: mpsc::UnboundedSender<Job>,
+    commits: Arc<AtomicU64>,
+    path: PathBuf,
+    idle_readers: Arc<Mutex<Vec<Reader>>>,
+    reader_permits: Arc<Semaphore>,
+    /// Where reads block. Scripts have none, and read in place so that virtual time stands still.
+    blocking: Option<tokio::runtime::Handle>,
+}
+
+/// A database that has been checked and migrated, and is not yet in use.
+pub(crate) struct Database {
+    connection: Connection,
+    path: PathBuf,
+}
+
+impl Database {
+    /// Opens or creates the database. It blocks.
+    pub fn open(directory: &Path) -> Result<Self, Error> {
+        let path = directory.join(DATABASE);
+        Ok(Self { connection: schema::open(&path)?, path })
+    }
+}
+
+impl Store {
+    /// Starts the writer on its own thread, and the task that announces its commits on this one.
+    pub fn start(database: Database, feed: Arc<Feed>, fatal: Fatal) -> Result<Self, Error> {
+        let (store, mut jobs) = Self::new(database.path, Some(tokio::runtime::Handle::current()));
+        let mut writer =
+            Writer::new(database.connection, crate::types::time::unix_ms, &store.commits);
+        let (done, mut completions) = mpsc::unbounded_channel::<Vec<Completion>>();
+        let write = move || {
+            let mut batch = Vec::new();
+            while writer.is_open() && jobs.blocking_recv_many(&mut batch, BATCH) > 0 {
+                _ = done.send(writer.run(std::mem::take(&mut batch)));
+            }
+        };
+        let thread = std::thread::Builder::new().name("turnlane-store".into()).spawn(write);
+        let thread = thread.map_err(|error| Error::Store(format!("cannot start: {error}")))?;
+        actix_rt::spawn(async move {
+            while let Some(batch) = completions.recv().await {
+                batch.into_iter().for_each(|completion| completion.announce(&feed));
+            }
+            if let Ok(Err(_)) = tokio::task::spawn_blocking(|| thread.join()).await {
+                fatal.raise("the store's writer panicked".into());
+            }
+        });
+        Ok(store)
+    }
+
+    fn new(
+        path: PathBuf,
+        blocking: Option<tokio::runtime::Handle>,
+    ) -> (Self, mpsc::UnboundedReceiver<Job>) {
+        let (jobs, queue) = mpsc::unbounded_channel();
+        let (commits, idle_readers) = Default::default();
+        let reader_permits = Arc::new(Semaphore::new(READERS));
+        (Self { jobs, commits, path, idle_readers, reader_permits, blocking }, queue)
+    }
+
+    /// Queues a write. `done` is called on the actors' thread, just before its events go out.
+    pub fn write(&self, write: Write, done: impl FnOnce(Committed) + Send + 'static) {
+        self.queue(Job::Write(write, Box::new(done)));
+    }
+
+    /// Loads a session behind every write that is already queued.
+    pub fn load(
+        &self,
+        key: crate::types::SessionKey,
+        done: impl FnOnce(Result<Loaded, Error>) + Send + 'static,
+    ) {
+        self.queue(Job::Load(key, Box::new(done)));
+    }
+
+    /// Deletes the inputs settled, and the events stored, longer ago than the given ages. It works in
+    /// short transactions, so that sessions' writes go in between.
+    pub async fn prune(&self, inputs: Duration, events: Duration) -> Result<(), Error> {
+        let mut pass = Some(prune::Pass::new(inputs, events));
+        while let Some(step) = pass {
+            let (to, rest) = oneshot::channel();
+            self.queue(Job::Prune(step, to));
+            pass = rest.await.map_err(|_| Error::ShuttingDown)??;
+        }
+        Ok(())
+    }
+
+    /// Runs `query` on a read-only connection.
+    pub async fn read<T, Q>(&self, query: Q) -> Result<T, Error>
+    where
+        T: Send + 'static,
+        Q: FnOnce(&Reader) -> Result<T, Error> + Send + 'static,
+    {
+        let permits = self.reader_permits.clone();
+        let permit = permits.acquire_owned().await.map_err(|_| Error::ShuttingDown)?;
+        let (idle, path) = (self.idle_readers.clone(), self.path.clone());
+        let read = move || {
+            let reader = idle.lock().pop();
+            let reader = reader.map_or_else(|| Reader::open(&path), Ok)?;
+            let result = query(&reader);
+            idle.lock().push(reader);
+            drop(permit);
+            result
+        };
+        match &self.blocking {
+            Some(runtime) => runtime.spawn_blocking(read).await.map_err(|_| Error::ShuttingDown)?,
+            None => read(),
+        }
+    }
+
+    /// How many transactions have changed the database since it was opened.
+    pub fn commits(&self) -> u64 {
+        self.commits.load(Relaxed)
+    }
+
+    /// Finishes the queued writes and the reads under way, then closes every connection.
+    pub async fn close(&self) {
+        let _all = self.reader_permits.acquire_many(READERS as u32).await;
+        self.reader_permits.close();
+        let (to, closed) = oneshot::channel();
+        self.queue(Job::Close(std::mem::take(&mut self.idle_readers.lock()), to));
+        _ = closed.await;
+    }
+
+    fn queue(&self, job: Job) {
+        if let Err(refused) = self.jobs.send(job) {
+            refused.0.refuse(Error::ShuttingDown);
+        }
+    }
+}
+
+/// Opens the database in `directory` for reading, whether or not a service owns it.
+#[cfg(feature = "cli")]
+pub(crate) fn open_for_reading(directory: &Path) -> Result<Option<Reader>, Error> {
+    let path = directory.join(DATABASE);
+    path.exists().then(|| Reader::open(&path)).transpose()
+}

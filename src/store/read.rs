@@ -1,0 +1,324 @@
+//! Every query.
+
+use std::path::Path;
+
+use rusqlite::{Connection, OptionalExtension, Row, params};
+use serde_json::Value;
+
+use super::{
+    Loaded, OpenRun, SessionRow, schema,
+    sql::{Json, failed},
+};
+use crate::types::{
+    Error, Event, EventKind, InputId, InputRecord, Message, Page, Paging, RunId, ServiceView,
+    SessionKey, SessionSummary, TranscriptEntry,
+};
+
+/// A page stops early once it holds this much, so large messages cannot make it huge.
+const PAGE_BYTES: usize = 16 << 20;
+
+macro_rules! select_inputs {
+    ($rest:literal) => {
+        concat!(
+            "SELECT key, status, accepted_at, input, place, row
+             FROM inputs JOIN sessions ON sessions.id = inputs.session ",
+            $rest
+        )
+    };
+}
+
+fn input_record(row: &Row<'_>) -> rusqlite::Result<InputRecord> {
+    Ok(InputRecord {
+        session: row.get(0)?,
+        status: row.get::<_, Json<_>>(1)?.0,
+        accepted_at: row.get(2)?,
+        input: row.get::<_, Json<_>>(3)?.0,
+        place: row.get(4)?,
+    })
+}
+
+pub(super) fn input_in(
+    db: &Connection,
+    session: i64,
+    id: &InputId,
+) -> rusqlite::Result<Option<InputRecord>> {
+    db.prepare_cached(select_inputs!("WHERE inputs.id = ? AND session = ?"))?
+        .query_row(params![id.as_str(), session], input_record)
+        .optional()
+}
+
+fn session_row(db: &Connection, key: &SessionKey) -> rusqlite::Result<Option<SessionRow>> {
+    db.prepare_cached("SELECT id, last_message FROM sessions WHERE key = ?")?
+        .query_row([key.as_str()], |row| {
+            Ok(SessionRow { id: row.get(0)?, last_message: row.get(1)? })
+        })
+        .optional()
+}
+
+pub(super) fn load(db: &Connection, key: &SessionKey) -> rusqlite::Result<Loaded> {
+    let Some(row) = session_row(db, key)? else { return Ok(Loaded::default()) };
+    let (run, profile): (Option<Json<_>>, Option<Json<_>>) = db
+        .prepare_cached(
+            "SELECT run, profile FROM sessions LEFT JOIN profiles ON session = id WHERE id = ?",
+        )?
+        .query_row([row.id], |row| row.try_into())?;
+    let mut open = db.prepare_cached(select_inputs!(
+        "WHERE session = ? AND settled_at IS NULL AND state != 'interrupted' ORDER BY place"
+    ))?;
+    Ok(Loaded {
+        row: Some(row),
+        profile: profile.map(|json| json.0).unwrap_or_default(),
+        run: run.map(|json| json.0),
+        open: open.query_map([row.id], input_record)?.collect::<Result<_, _>>()?,
+    })
+}
+
+/// A read-only connection.
+pub(crate) struct Reader(Connection);
+
+impl Reader {
+    pub(super) fn open(path: &Path) -> Result<Self, Error> {
+        schema::open_read_only(path).map(Self)
+    }
+
+    /// Runs `query` on one snapshot of the database.
+    fn snapshot<T>(
+        &self,
+        query: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, Error> {
+        self.0.unchecked_transaction().and_then(|snapshot| query(&snapshot)).map_err(failed)
+    }
+
+    pub fn input(&self, key: &SessionKey, id: &InputId) -> Result<InputRecord, Error> {
+        let find = |db: &Connection| match session_row(db, key)? {
+            Some(row) => input_in(db, row.id, id),
+            None => Ok(None),
+        };
+        self.snapshot(find)?.ok_or_else(|| Error::no_input(key, id))
+    }
+
+    /// The inputs that are waiting, with a run, or interrupted, newest first.
+    pub fn open_inputs(
+        &self,
+        key: Option<&SessionKey>,
+        paging: Paging,
+    ) -> Result<Page<InputRecord>, Error> {
+        self.snapshot(|db| {
+            let before = paging.cursor.unwrap_or(i64::MAX);
+            let mut query = db.prepare_cached(match key {
+                Some(_) => select_inputs!(
+                    "WHERE key = ?1 AND settled_at IS NULL AND row < ?2 ORDER BY row DESC"
+                ),
+                None => select_inputs!(
+                    "WHERE row IN (SELECT row FROM inputs INDEXED BY inputs_open
+                                   WHERE settled_at IS NULL AND row < ?2)
+                     ORDER BY row DESC"
+                ),
+            })?;
+            let rows = query.query(params![key.map(SessionKey::as_str), before])?;
+            page(rows, paging.size(), |row| Ok((input_record(row)?, row.get(5)?, length(row, 3)?)))
+        })
+    }
+
+    /// The interrupted inputs, oldest first.
+    pub fn interrupted(
+        &self,
+        key: Option<&SessionKey>,
+    ) -> Result<Vec<(SessionKey, InputId)>, Error> {
+        self.snapshot(|db| {
+            db.prepare_cached(
+                "SELECT key, inputs.id FROM inputs INDEXED BY inputs_open JOIN sessions ON sessions.id = session
+                 WHERE settled_at IS NULL AND state = 'interrupted' AND (?1 IS NULL OR key = ?1)
+                 ORDER BY row",
+            )?
+            .query_map([key.map(SessionKey::as_str)], |row| Ok((row.get(0)?, row.get::<_, String>(1)?.into())))?
+            .collect()
+        })
+    }
+
+    /// The sessions that the last process left with work under way.
+    pub fn unfinished_sessions(&self) -> Result<Vec<SessionKey>, Error> {
+        self.snapshot(|db| {
+            db.prepare(
+                "SELECT key FROM sessions WHERE id IN (
+                     SELECT session FROM inputs INDEXED BY inputs_open
+                     WHERE settled_at IS NULL AND state != 'interrupted'
+                     UNION ALL SELECT id FROM sessions WHERE run IS NOT NULL)",
+            )?
+            .query_map([], |row| row.get(0))?
+            .collect()
+        })
+    }
+
+    /// The stored sessions, newest first.
+    pub fn sessions(&self, paging: Paging) -> Result<Page<SessionSummary>, Error> {
+        self.snapshot(|db| {
+            let mut query = db.prepare_cached(
+                "SELECT key, run, messages, updated_at, id FROM sessions WHERE id < ? ORDER BY id DESC",
+            )?;
+            page(query.query([paging.cursor.unwrap_or(i64::MAX)])?, paging.size(), |row| {
+                let summary = SessionSummary {
+                    key: row.get(0)?,
+                    run_id: row.get::<_, Option<Json<OpenRun>>>(1)?.map(|run| run.0.id),
+                    messages: row.get::<_, i64>(2)? as u64,
+                    updated_at: row.get(3)?,
+                };
+                Ok((summary, row.get(4)?, 0))
+            })
+        })
+    }
+
+    /// A page of a transcript, oldest first, that ends where the page before it began.
+    pub fn history(
+        &self,
+        key: &SessionKey,
+        paging: Paging,
+    ) -> Result<Page<TranscriptEntry>, Error> {
+        let mut items = Vec::new();
+        let mut bytes = 0;
+        let next = self.walk(key, paging.cursor, |entry, size| {
+            let fits = items.len() < paging.size() && bytes < PAGE_BYTES;
+            bytes += size;
+            fits.then(|| items.push(entry)).is_some()
+        })?;
+        items.reverse();
+        Ok(Page { items, next: next.ok_or_else(|| Error::no_session(key))? })
+    }
+
+    /// The latest whole turns that fit in `limit` messages, and all of `run`'s turn, oldest first.
+    pub fn window(
+        &self,
+        key: &SessionKey,
+        run: RunId,
+        limit: usize,
+    ) -> Result<Vec<(RunId, Message)>, Error> {
+        let mut window: Vec<(RunId, Message)> = Vec::new();
+        self.walk(key, None, |entry, _| {
+            if entry.run_id != run && window.len() >= limit {
+                while window.pop_if(|(turn, _)| *turn == entry.run_id).is_some() {}
+                return false;
+            }
+            window.push((entry.run_id, entry.message));
+            true
+        })?;
+        window.reverse();
+        Ok(window)
+    }
+
+    /// Follows a transcript backwards while `take` accepts its entries, and returns the cursor of
+    /// the first that it refused. The outer `None` means that there is no such session.
+    fn walk(
+        &self,
+        key: &SessionKey,
+        from: Option<i64>,
+        mut take: impl FnMut(TranscriptEntry, usize) -> bool,
+    ) -> Result<Option<Option<i64>>, Error> {
+        self.snapshot(|db| {
+            let Some(session) = session_row(db, key)? else { return Ok(None) };
+            let mut query = db.prepare_cached(
+                "SELECT run, at, message, previous FROM messages WHERE id = ? AND session = ?",
+            )?;
+            let mut cursor = from.or(session.last_message);
+            while let Some(id) = cursor {
+                let mut rows = query.query([id, session.id])?;
+                let Some(row) = rows.next()? else { return Ok(Some(None)) };
+                let message = row.get::<_, Json<_>>(2)?.0;
+                let entry = TranscriptEntry { run_id: row.get(0)?, at: row.get(1)?, message };
+                if !take(entry, length(row, 2)?) {
+                    break;
+                }
+                cursor = row.get(3)?;
+            }
+            Ok(Some(cursor))
+        })
+    }
+
+    pub fn value(&self, key: &SessionKey) -> Result<Value, Error> {
+        let value: Option<Option<Json<Value>>> = self.snapshot(|db| {
+            db.prepare_cached(
+                "SELECT value FROM profiles JOIN sessions ON id = session WHERE key = ?",
+            )?
+            .query_row([key.as_str()], |row| row.get(0))
+            .optional()
+        })?;
+        Ok(value.flatten().map(|json| json.0).unwrap_or_default())
+    }
+
+    /// Up to `limit` stored events with numbers above `after`, oldest first.
+    pub fn events_after(
+        &self,
+        key: Option<&SessionKey>,
+        after: u64,
+        limit: usize,
+    ) -> Result<Vec<Event>, Error> {
+        self.snapshot(|db| {
+            let mut query = db.prepare_cached(
+                "SELECT last_seq, key, events FROM events CROSS JOIN sessions ON sessions.id = session
+                 WHERE last_seq > ?1 AND (?2 IS NULL OR key = ?2) ORDER BY last_seq",
+            )?;
+            let after_seq = i64::try_from(after).unwrap_or(i64::MAX);
+            let mut rows = query.query(params![after_seq, key.map(SessionKey::as_str)])?;
+            let (mut events, mut bytes) = (Vec::new(), 0);
+            while events.len() < limit
+                && bytes < PAGE_BYTES
+                && let Some(row) = rows.next()?
+            {
+                let (last_seq, session, Json(kinds)): (i64, SessionKey, Json<Vec<EventKind>>) =
+                    row.try_into()?;
+                bytes += length(row, 2)?;
+                let numbered = (last_seq as u64 + 1 - kinds.len() as u64..).zip(kinds);
+                let event = |(seq, kind)| Event { seq: Some(seq), session: session.clone(), kind };
+                events.extend(numbered.filter(|(seq, _)| *seq > after).map(event));
+            }
+            events.truncate(limit);
+            Ok(events)
+        })
+    }
+
+    /// The part of the service's status that is stored.
+    pub fn counts(&self) -> Result<ServiceView, Error> {
+        self.snapshot(|db| {
+            db.query_row(
+                "SELECT (SELECT count(*) FROM sessions),
+                        count(*) FILTER (WHERE state IN ('queued', 'steering')),
+                        count(*) FILTER (WHERE state = 'consumed'),
+                        count(*) FILTER (WHERE state = 'interrupted')
+                 FROM inputs INDEXED BY inputs_open WHERE settled_at IS NULL",
+                [],
+                |row| {
+                    let count = |column| row.get::<_, i64>(column).map(|count| count as u64);
+                    Ok(ServiceView {
+                        sessions: count(0)?,
+                        waiting: count(1)?,
+                        consumed: count(2)?,
+                        interrupted: count(3)?,
+                        ..ServiceView::default()
+                    })
+                },
+            )
+        })
+    }
+}
+
+fn length(row: &Row<'_>, column: usize) -> rusqlite::Result<usize> {
+    Ok(row.get_ref(column)?.as_bytes().map_or(0, <[u8]>::len))
+}
+
+/// Reads rows into a page. `item` gives a row's value, its cursor and its size in bytes.
+fn page<T>(
+    mut rows: rusqlite::Rows<'_>,
+    limit: usize,
+    item: impl Fn(&Row<'_>) -> rusqlite::Result<(T, i64, usize)>,
+) -> rusqlite::Result<Page<T>> {
+    let (mut items, mut next, mut bytes) = (Vec::new(), None, 0);
+    while let Some(row) = rows.next()? {
+        if items.len() >= limit || bytes >= PAGE_BYTES {
+            return Ok(Page { items, next });
+        }
+        let (value, cursor, size) = item(row)?;
+        items.push(value);
+        next = Some(cursor);
+        bytes += size;
+    }
+    Ok(Page { items, next: None })
+}

@@ -1,0 +1,269 @@
+//! An inbound message: as its sender builds it, and as it is stored.
+
+use std::{sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{
+    Caller, DropPolicy, InputId, LaneName, Mode, Permissions, QuestionId, QueueOptions, Route,
+    names::named_enum, time::optional_duration,
+};
+
+named_enum! {
+    /// Who or what wrote an input.
+    #[derive(Default)]
+    pub enum Origin as "origin" {
+        /// A person.
+        #[default]
+        Person = "person",
+        /// The host, reporting on other work. It steers, is outside the cap and is never dropped.
+        Internal = "internal",
+        /// A periodic turn. People go ahead of it.
+        Heartbeat = "heartbeat",
+        /// turnlane, summing up inputs that were past the cap.
+        Summary = "summary",
+    }
+}
+
+/// A file that came with an input.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Attachment {
+    /// Its media type, such as `image/png`.
+    pub media_type: String,
+    /// Its file name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// Its content.
+    #[serde(flatten)]
+    pub source: AttachmentSource,
+}
+
+/// Where an attachment's content is.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum AttachmentSource {
+    /// The bytes, in base64.
+    Data(Arc<str>),
+    /// A URL, which turnlane passes on and never fetches.
+    Url(Arc<str>),
+}
+
+/// A message to submit. A `&str` or `String` converts into one.
+///
+/// ```
+/// use turnlane::{Mode, NewInput, Route};
+///
+/// let input = NewInput::new("staging only")
+///     .id("discord-8812")
+///     .sender("alice")
+///     .route(Route::new("discord", "ops"))
+///     .mode(Mode::Followup);
+/// ```
+///
+/// Its JSON form is the body of the HTTP message route.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[must_use]
+pub struct NewInput {
+    pub(crate) text: Arc<str>,
+    pub(crate) id: Option<InputId>,
+    pub(crate) attachments: Vec<Attachment>,
+    pub(crate) sender: Option<Arc<str>>,
+    pub(crate) admin: bool,
+    pub(crate) permissions: Option<Permissions>,
+    pub(crate) route: Route,
+    pub(crate) lane: Option<LaneName>,
+    pub(crate) mode: Option<Mode>,
+    #[serde(with = "optional_duration")]
+    pub(crate) debounce: Option<Duration>,
+    pub(crate) cap: Option<i64>,
+    pub(crate) drop: Option<DropPolicy>,
+    pub(crate) context: Value,
+    pub(crate) metadata: Value,
+    pub(crate) literal: bool,
+    pub(crate) answers: Option<QuestionId>,
+    // Only the host decides these two, so they are not part of the JSON form.
+    #[serde(skip)]
+    pub(crate) tenant: Option<Arc<str>>,
+    #[serde(skip)]
+    pub(crate) origin: Origin,
+}
+
+impl NewInput {
+    /// A message from a person.
+    pub fn new(text: impl Into<Arc<str>>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    /// An update from the host itself, such as the result of other work.
+    pub fn internal(text: impl Into<Arc<str>>) -> Self {
+        Self { origin: Origin::Internal, ..Self::new(text) }
+    }
+
+    /// A periodic turn, which waits behind people and runs in the `cron-nested` lane.
+    pub fn heartbeat(text: impl Into<Arc<str>>) -> Self {
+        Self { origin: Origin::Heartbeat, ..Self::new(text) }.lane("cron-nested")
+    }
+
+    /// Sets the idempotency key: sending the same id and content again runs nothing.
+    pub fn id(self, id: impl Into<InputId>) -> Self {
+        Self { id: Some(id.into()), ..self }
+    }
+
+    /// Adds a file.
+    pub fn attach(mut self, attachment: Attachment) -> Self {
+        self.attachments.push(attachment);
+        self
+    }
+
+    /// Names the person who wrote it. A named sender is not an admin unless [`Self::admin`] says so.
+    pub fn sender(self, sender: impl Into<Arc<str>>) -> Self {
+        Self { sender: Some(sender.into()), ..self }
+    }
+
+    /// Makes the named sender an admin. The handle's own authority must be one.
+    pub fn admin(self) -> Self {
+        Self { admin: true, ..self }
+    }
+
+    /// Narrows the permissions that the input runs under.
+    pub fn permissions<T: Into<String>>(self, names: impl IntoIterator<Item = T>) -> Self {
+        Self { permissions: Some(names.into_iter().collect()), ..self }
+    }
+
+    /// Sets the conversation that the reply goes to.
+    pub fn route(self, route: Route) -> Self {
+        Self { route, ..self }
+    }
+
+    /// Sets the lane that a run started by this input takes a slot in. The default is `main`.
+    pub fn lane(self, lane: impl Into<LaneName>) -> Self {
+        Self { lane: Some(lane.into()), ..self }
+    }
+
+    /// Sets whose share of a lane the input counts against. The default is its agent.
+    pub fn tenant(self, tenant: impl Into<Arc<str>>) -> Self {
+        Self { tenant: Some(tenant.into()), ..self }
+    }
+
+    /// Sets this message's own mode.
+    pub fn mode(self, mode: Mode) -> Self {
+        Self { mode: Some(mode), ..self }
+    }
+
+    /// Sets this message's own quiet window.
+    pub fn debounce(self, window: Duration) -> Self {
+        Self { debounce: Some(window), ..self }
+    }
+
+    /// Sets this message's own cap. It is for admins, or a sender who is alone in the session.
+    pub fn cap(self, cap: u32) -> Self {
+        Self { cap: Some(cap.into()), ..self }
+    }
+
+    /// Sets this message's own drop policy, under the same rule as [`Self::cap`].
+    pub fn drop_policy(self, policy: DropPolicy) -> Self {
+        Self { drop: Some(policy), ..self }
+    }
+
+    /// Sets the host's data that a run depends on. Inputs share a run only if theirs are equal.
+    /// It reaches the runtime, tools and channel, and never the model.
+    pub fn context(self, context: Value) -> Self {
+        Self { context, ..self }
+    }
+
+    /// Sets the host's data about this one message. Like the context, it never reaches the model.
+    pub fn metadata(self, metadata: Value) -> Self {
+        Self { metadata, ..self }
+    }
+
+    /// Treats the text as a prompt even if it looks like a chat command.
+    pub fn literal(self) -> Self {
+        Self { literal: true, ..self }
+    }
+
+    /// Makes this the answer to one question. If that question has closed, it is rejected.
+    pub fn answers(self, question: QuestionId) -> Self {
+        Self { answers: Some(question), ..self }
+    }
+}
+
+impl From<&str> for NewInput {
+    fn from(text: &str) -> Self {
+        Self::new(text)
+    }
+}
+
+impl From<String> for NewInput {
+    fn from(text: String) -> Self {
+        Self::new(text)
+    }
+}
+
+/// An accepted message. Its route and caller never change.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Input {
+    /// Its id within the session.
+    pub id: InputId,
+    /// What it says, without any command prefix.
+    pub text: Arc<str>,
+    /// What it said on arrival, if it has been edited since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edited_from: Option<Arc<str>>,
+    /// The files that came with it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
+    /// Who sent it, and the permissions that it runs under.
+    pub caller: Caller,
+    /// Where its reply goes.
+    #[serde(default, skip_serializing_if = "Route::is_empty")]
+    pub route: Route,
+    /// Who or what wrote it.
+    pub origin: Origin,
+    /// The lane that a run started by it takes a slot in.
+    pub lane: LaneName,
+    /// Whose share of that lane it counts against.
+    pub tenant: Arc<str>,
+    /// Its own queue settings.
+    #[serde(default, skip_serializing_if = "QueueOptions::is_empty")]
+    pub options: QueueOptions,
+    /// The host's data that a run depends on.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub context: Value,
+    /// The host's data about this one message.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub metadata: Value,
+}
+
+impl Input {
+    /// The person who wrote it, if the caller named one.
+    pub fn sender(&self) -> Option<&str> {
+        self.caller.owner.sender.as_deref()
+    }
+
+    /// Whether the two may share a run: equal routes, permissions, tenants and context.
+    pub fn is_compatible(&self, other: &Self) -> bool {
+        self.route == other.route
+            && self.caller.permissions == other.caller.permissions
+            && self.tenant == other.tenant
+            && self.context == other.context
+    }
+
+    /// Whether this is `stored` sent again. Permissions may have changed in between.
+    pub(crate) fn repeats(&self, stored: &Self) -> bool {
+        (self.text == stored.text || Some(&self.text) == stored.edited_from.as_ref())
+            && self.attachments == stored.attachments
+            && self.caller.owner == stored.caller.owner
+            && self.route == stored.route
+            && self.origin == stored.origin
+            && self.lane == stored.lane
+            && self.tenant == stored.tenant
+            && self.options == stored.options
+            && self.context == stored.context
+            && self.metadata == stored.metadata
+    }
+}

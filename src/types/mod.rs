@@ -1,0 +1,36 @@
+//! The words every other folder shares: ids, inputs, statuses, events, transcripts and errors.
+
+mod authority;
+mod error;
+mod event;
+mod ids;
+mod input;
+pub(crate) mod names;
+mod route;
+mod settings;
+mod status;
+pub(crate) mod text;
+pub(crate) mod time;
+mod transcript;
+mod views;
+
+pub use authority::{Authority, Caller, Owner, Permissions};
+pub use error::Error;
+pub use event::{Event, EventKind, Health, Question};
+pub(crate) use ids::check_name;
+pub use ids::{InputId, LaneName, QuestionId, RunId, SessionKey};
+pub use input::{Attachment, AttachmentSource, Input, NewInput, Origin};
+pub use route::{Route, RouteKind};
+pub use settings::{DropPolicy, Mode, QueueOptions, Steerability};
+pub use status::{
+    AbortCause, Cancelled, Disposition, InputRecord, InputState, InputStatus, Receipt, Reply,
+    RunOutcome, Stopped, Wait,
+};
+pub use transcript::{Message, Prompt, ToolCall, ToolResult, ToolStatus, TranscriptEntry};
+pub use views::{LaneView, Page, Paging, Phase, ServiceView, SessionSummary, SessionView};
+
+/// An input's place in its session's queue. Lower places go first.
+pub(crate) type Place = i64;
+
+/// Any error from a host's runtime, model, tool, hook or channel.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

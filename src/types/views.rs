@@ -1,0 +1,123 @@
+//! What inspection returns.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Health, InputStatus, LaneName, Question, QueueOptions, RunId, SessionKey, names::named_enum,
+};
+
+/// One page of a list.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Page<T> {
+    /// This page's items.
+    pub items: Vec<T>,
+    /// The cursor for the next page, if there is one.
+    pub next: Option<i64>,
+}
+
+/// Which page of a list to read. The default is the first, with up to 100 items.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Paging {
+    /// The [`Page::next`] of the page before.
+    pub cursor: Option<i64>,
+    /// The most items to return, from 1 to 1,000. A page of very large items may have fewer.
+    pub limit: Option<usize>,
+}
+
+impl Paging {
+    pub(crate) const MAX: usize = 1000;
+
+    pub(crate) fn size(self) -> usize {
+        self.limit.unwrap_or(100).clamp(1, Self::MAX)
+    }
+}
+
+/// A lane, or the background budget, at one moment.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct LaneView {
+    /// The lane's name; `background` for the budget.
+    pub name: LaneName,
+    /// How many slots it has.
+    pub slots: usize,
+    /// How many of them one tenant may hold.
+    pub per_tenant: Option<usize>,
+    /// How many are taken.
+    pub active: usize,
+    /// How many runs wait for one.
+    pub waiting: usize,
+}
+
+named_enum! {
+    /// What a session is doing.
+    pub enum Phase as "phase" {
+        /// Nothing runs or waits.
+        Idle = "idle",
+        /// Inputs wait for a slot or a quiet window.
+        Waiting = "waiting",
+        /// A run, or unstored work, is active.
+        Running = "running",
+        /// The run has been told to stop and has not yet ended.
+        Stopping = "stopping",
+    }
+}
+
+/// A session at one moment.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct SessionView {
+    /// Its key.
+    pub key: SessionKey,
+    /// What it is doing.
+    pub phase: Phase,
+    /// The active run.
+    pub run_id: Option<RunId>,
+    /// What the watchdog last found about that run.
+    pub health: Option<Health>,
+    /// People's waiting inputs, next first. Internal updates are not listed.
+    pub waiting: Vec<InputStatus>,
+    /// The questions that the run waits on, oldest first.
+    pub questions: Vec<Question>,
+    /// The stored override.
+    pub overrides: QueueOptions,
+}
+
+/// A stored session.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct SessionSummary {
+    /// Its key.
+    pub key: SessionKey,
+    /// The run that had not ended at the last commit.
+    pub run_id: Option<RunId>,
+    /// How many messages its transcript holds.
+    pub messages: u64,
+    /// When it last changed, in milliseconds since the Unix epoch.
+    pub updated_at: i64,
+}
+
+/// The whole service at one moment.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ServiceView {
+    /// How many sessions are stored.
+    pub sessions: u64,
+    /// How many are in memory.
+    pub live_sessions: u64,
+    /// How many inputs are queued or steering.
+    pub waiting: u64,
+    /// How many inputs are with a run.
+    pub consumed: u64,
+    /// How many inputs were interrupted and have been neither resent nor cancelled.
+    pub interrupted: u64,
+    /// How many transactions the store has committed since the service started.
+    pub commits: u64,
+    /// The lanes in use and the background budget.
+    pub lanes: Vec<LaneView>,
+}
