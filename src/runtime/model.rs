@@ -55,6 +55,12 @@ impl<'a> ModelOutput<'a> {
         Ok(())
     }
 
+    /// Adds to the model's words without streaming them.
+    #[cfg(feature = "script")]
+    pub(crate) fn write_unstreamed(&mut self, text: &str) -> Result<(), Error> {
+        self.add(text.len()).map(|()| self.text.push_str(text))
+    }
+
     /// Counts `bytes` of other output, such as a call's arguments, as progress and against the limit.
     pub fn count(&mut self, bytes: usize) -> Result<(), Error> {
         self.add(bytes)?;

@@ -1,17 +1,18 @@
 //! Gives each configured agent its runtime.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use super::{Builder, ask_user::AskUser};
 use crate::{
     config::{AgentConfig, ModelConfig},
     runtime::{AgentLoop, DemoModel, Model, Runtime, Tool, ToolSpec, demo_tools},
+    session::Agents,
     types::{Error, check_name, names},
 };
 
 const BUILT_IN: &str = "builtin";
 
-pub(super) fn assemble(builder: &Builder) -> Result<HashMap<Arc<str>, Arc<dyn Runtime>>, Error> {
+pub(crate) fn agents(builder: &Builder) -> Result<Agents, Error> {
     let mut agents = builder.config.agents.clone();
     agents.entry("main".into()).or_default();
     let assemble = |(name, agent): (String, AgentConfig)| {
@@ -48,7 +49,10 @@ fn built_in(builder: &Builder, agent: AgentConfig) -> Result<AgentLoop, Error> {
             Arc::new(DemoModel)
         }
     };
-    tools.push(Arc::new(AskUser));
+    // A host's tool of the same name takes the place of a built-in one.
+    if !tools.iter().any(|tool| tool.spec().name == AskUser.spec().name) {
+        tools.push(Arc::new(AskUser));
+    }
     Ok(AgentLoop {
         model,
         tools: choose_tools(tools, agent.tools.as_deref())?,

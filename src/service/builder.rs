@@ -24,7 +24,7 @@ pub struct Builder {
     pub(crate) tools: Vec<Arc<dyn Tool>>,
     pub(crate) hooks: Vec<Arc<dyn Hook>>,
     pub(crate) channels: HashMap<String, Arc<dyn Channel>>,
-    pub(super) authorize: Authorize,
+    pub(crate) authorize: Authorize,
 }
 
 impl Builder {
@@ -38,7 +38,7 @@ impl Builder {
             tools: Vec::new(),
             hooks: Vec::new(),
             channels: HashMap::new(),
-            authorize: Box::new(|_| true),
+            authorize: Arc::new(|_| true),
         }
     }
 
@@ -87,7 +87,7 @@ impl Builder {
     /// Sets the check that an input from before a restart must pass to run: whether its caller
     /// still has the authority that it was sent with. One that fails stays `interrupted`.
     pub fn authorize(mut self, check: impl Fn(&Input) -> bool + Send + Sync + 'static) -> Self {
-        self.authorize = Box::new(check);
+        self.authorize = Arc::new(check);
         self
     }
 

@@ -7,13 +7,13 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Builder, Handle, agents};
+use super::{Builder, Handle, agents::agents};
 use crate::{
     budget::BudgetRef,
     channel::Courier,
     feed::Feed,
     lane::Lanes,
-    session::{Registry, Sessions, Settled, Shared},
+    session::{Agents, Registry, Sessions, Settled, Shared},
     steering::SteeringRef,
     store::{Database, StateDir, Store},
     supervise::Fatal,
@@ -39,6 +39,7 @@ pub(super) async fn start_here(builder: Builder) -> Result<Handle, Error> {
         let fix = "there is no actix system here; start one, or use `Builder::start_on_thread`";
         return Err(Error::Invalid(fix.into()));
     }
+    let agents = agents(&builder)?;
     let path = builder.config.state_dir()?;
     let open = move || {
         let directory = StateDir::claim(&path)?;
@@ -46,8 +47,9 @@ pub(super) async fn start_here(builder: Builder) -> Result<Handle, Error> {
     };
     let opened = tokio::task::spawn_blocking(open).await;
     let (database, directory) = opened.map_err(|error| Error::Fault(error.to_string()))??;
-    let handle =
-        assemble(builder, Some(directory), |feed, fatal| Store::start(database, feed, fatal))?;
+    let handle = assemble(builder, agents, Some(directory), |feed, fatal| {
+        Store::start(database, feed, fatal)
+    })?;
     if let Err(error) = handle.recover().await {
         handle.shutdown().await;
         return Err(error);
@@ -77,10 +79,10 @@ pub(super) async fn start_on_thread(builder: Builder) -> Result<Handle, Error> {
 /// Starts the actors on this arbiter, around the store that `start_store` gives.
 pub(crate) fn assemble(
     builder: Builder,
+    agents: Agents,
     directory: Option<StateDir>,
     start_store: impl FnOnce(Arc<Feed>, Fatal) -> Result<Store, Error>,
 ) -> Result<Handle, Error> {
-    let agents = agents::assemble(&builder)?;
     builder.config.notices.iter().for_each(|notice| tracing::warn!("{notice}"));
     let (config, fatal, arbiter) = (Arc::new(builder.config), Fatal::default(), Arbiter::current());
     let feed = Feed::new(config.limits.subscriber_events);

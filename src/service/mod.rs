@@ -9,4 +9,6 @@ mod inspect;
 mod lifecycle;
 mod work;
 
+#[cfg(feature = "script")]
+pub(crate) use self::{agents::agents, lifecycle::assemble};
 pub use self::{builder::Builder, handle::Handle};

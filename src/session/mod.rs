@@ -23,14 +23,16 @@ use crate::{
     steering::SteeringRef, store::Store, supervise::Fatal, types::Input,
 };
 
+/// Each agent's runtime.
+pub(crate) type Agents = HashMap<Arc<str>, Arc<dyn Runtime>>;
+
 /// The host's check that a stored input's authority still holds.
-pub(crate) type Authorize = Box<dyn Fn(&Input) -> bool + Send + Sync>;
+pub(crate) type Authorize = Arc<dyn Fn(&Input) -> bool + Send + Sync>;
 
 /// What all sessions share.
 pub(crate) struct Shared {
     pub config: Arc<Config>,
-    /// Each agent's runtime.
-    pub agents: HashMap<Arc<str>, Arc<dyn Runtime>>,
+    pub agents: Agents,
     pub authorize: Authorize,
     pub registry: Registry,
     pub quota: Arc<Quota>,

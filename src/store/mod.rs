@@ -177,7 +177,7 @@ impl Store {
 }
 
 /// Opens the database in `directory` for reading, whether or not a service owns it.
-#[cfg(feature = "cli")]
+#[cfg(feature = "script")]
 pub(crate) fn open_for_reading(directory: &Path) -> Result<Option<Reader>, Error> {
     let path = directory.join(DATABASE);
     path.exists().then(|| Reader::open(&path)).transpose()

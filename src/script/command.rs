@@ -1,0 +1,363 @@
+//! The commands of a script. `docs/scripts.md` is their reference.
+
+use std::{num::NonZeroUsize, str::FromStr, time::Duration};
+
+use serde_json::{Value, json};
+
+use super::words::{Words, duration};
+use crate::{
+    Attachment, AttachmentSource, Background, LaneLimit, NewInput, Origin, Route, ToolCall,
+    store::Verdict,
+};
+
+#[rustfmt::skip]
+const VERBS: &[&str] = &[
+    "config", "define", "channel", "relay", "poison",
+    "send", "cancel", "stop", "edit", "move", "promote", "resend", "delete", "limit",
+    "model", "tool", "hook", "runtime", "work", "background", "finish", "abandon",
+    "wait", "freeze", "store", "commit", "panic", "lose", "crash", "shutdown", "start", "revoke", "settle",
+    "show",
+];
+
+pub(super) enum Command {
+    Setup(Setup),
+    Send {
+        session: String,
+        input: Box<NewInput>,
+        answers: Option<String>,
+    },
+    Control {
+        session: String,
+        from: Option<String>,
+        control: Control,
+    },
+    Limit(String, LaneLimit),
+    Cue(Part, Cue),
+    Work {
+        name: String,
+        session: String,
+        lane: String,
+    },
+    Background(String, Background),
+    Abandon(String),
+    Wait(Duration),
+    Freeze(Duration),
+    /// The verdict for every commit from now on. With none, they are held.
+    Store(Option<Verdict>),
+    Commit(Verdict),
+    Panic(Victim),
+    Lose(String),
+    Crash,
+    Shutdown,
+    Start,
+    Revoke(String),
+    Settle,
+    Show(Show),
+}
+
+/// What shapes the service. It applies from the start, wherever it is written.
+pub(super) enum Setup {
+    Config(String),
+    Define(Definition),
+    Channel(String, Option<Duration>),
+    Relay,
+    Poison(String),
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Definition {
+    pub name: String,
+    pub parallel: bool,
+    /// A hook waits for the script before each call.
+    pub guarded: bool,
+    /// It takes no notice of an abort.
+    pub stubborn: bool,
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Clone)]
+pub(super) enum Control {
+    Cancel(String),
+    Stop,
+    Edit(String, String),
+    Move(String),
+    Promote(String),
+    Resend(String),
+    Delete,
+}
+
+/// A part that the script plays. All but the last name their session first.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Part {
+    Model(String),
+    Runtime(String),
+    Tool(String, String),
+    Hook(String, String),
+    Work(String),
+}
+
+/// What a part is told to do.
+#[derive(Clone)]
+pub(super) enum Cue {
+    Says(String),
+    Calls(Vec<ToolCall>),
+    Streams(String),
+    Fails(String),
+    Panics,
+    Progress,
+    Parks,
+    Resumes,
+    Asks { text: String, approval: bool },
+    Confirms,
+    Doubts,
+    Returns,
+}
+
+pub(super) enum Victim {
+    Session(String),
+    Lane(String),
+    Steering,
+    Budget,
+}
+
+#[derive(Clone)]
+pub(super) enum Show {
+    Input(String, String),
+    History(String),
+    Request(String),
+    Session(String),
+    Lanes,
+    Status,
+}
+
+impl FromStr for Command {
+    type Err = String;
+
+    fn from_str(line: &str) -> Result<Self, String> {
+        if let Some((verb, toml)) = line.split_once(char::is_whitespace)
+            && verb.eq_ignore_ascii_case("config")
+        {
+            return Ok(Self::Setup(Setup::Config(toml.into())));
+        }
+        let mut words = Words::split(line)?;
+        let command = parse(&mut words)?;
+        words.finish().map(|()| command)
+    }
+}
+
+fn parse(words: &mut Words) -> Result<Command, String> {
+    let verb = words.choice("command", VERBS)?;
+    Ok(match verb {
+        "config" => return Err("`config` needs a line of TOML".into()),
+        "define" => Command::Setup(Setup::Define(Definition {
+            name: words.next("the tool")?,
+            parallel: words.flag("parallel"),
+            guarded: words.flag("guarded"),
+            stubborn: words.flag("stubborn"),
+            timeout: words.option_with("timeout", duration)?,
+        })),
+        "channel" => Command::Setup(Setup::Channel(
+            words.next("the name")?,
+            words.option_with("debounce", duration)?,
+        )),
+        "relay" => Command::Setup(Setup::Relay),
+        "poison" => Command::Setup(Setup::Poison(words.text()?)),
+        "send" => send(words)?,
+        "limit" => {
+            let lane = words.next("the lane")?;
+            let slots: NonZeroUsize =
+                words.next("the number of slots")?.parse().map_err(|e| format!("slots: {e}"))?;
+            Command::Limit(lane, LaneLimit { slots, per_tenant: words.option("per_tenant")? })
+        }
+        "model" | "tool" | "hook" | "runtime" => cue(verb, words)?,
+        "work" => Command::Work {
+            name: words.next("the name")?,
+            session: session(words)?,
+            lane: words.next("the lane")?,
+        },
+        "background" => Command::Background(
+            words.next("the name")?,
+            match words.choice("kind", &["review", "plugin"])? {
+                "review" => Background::Review,
+                _ => Background::Plugin(words.next("the plugin")?),
+            },
+        ),
+        "finish" => Command::Cue(Part::Work(words.next("the name")?), Cue::Says(String::new())),
+        "abandon" => Command::Abandon(words.next("the name")?),
+        "wait" => Command::Wait(words.duration()?),
+        "freeze" => Command::Freeze(words.duration()?),
+        "store" => {
+            Command::Store(match words.choice("behaviour", &["holds", "works", "fails"])? {
+                "holds" => None,
+                "works" => Some(Verdict::Finish),
+                _ => Some(Verdict::Fail),
+            })
+        }
+        "commit" => Command::Commit(match words.choice("verdict", &["finishes", "fails"])? {
+            "finishes" => Verdict::Finish,
+            _ => Verdict::Fail,
+        }),
+        "panic" => Command::Panic(
+            match words.choice("actor", &["session", "lane", "steering", "budget"])? {
+                "session" => Victim::Session(session(words)?),
+                "lane" => Victim::Lane(words.next("the lane")?),
+                "steering" => Victim::Steering,
+                _ => Victim::Budget,
+            },
+        ),
+        "lose" => Command::Lose(session(words)?),
+        "crash" => Command::Crash,
+        "shutdown" => Command::Shutdown,
+        "start" => Command::Start,
+        "revoke" => Command::Revoke(words.next("the sender")?),
+        "settle" => Command::Settle,
+        "show" => Command::Show(show(words)?),
+        _ => control(verb, words)?,
+    })
+}
+
+/// A session, spelled as the trace spells it.
+fn session(words: &mut Words) -> Result<String, String> {
+    let key = words.next("the session")?;
+    Ok(key.parse::<crate::SessionKey>().map_or(key, |key| key.short().into()))
+}
+
+fn send(words: &mut Words) -> Result<Command, String> {
+    let session = session(words)?;
+    let json = |text: &str| {
+        Ok::<_, String>(serde_json::from_str(text).unwrap_or_else(|_| Value::from(text)))
+    };
+    let mut input = NewInput {
+        text: words.text()?.into(),
+        id: words.option::<String>("id")?.map(Into::into),
+        sender: words.option::<String>("from")?.map(Into::into),
+        admin: words.flag("admin"),
+        permissions: words.option::<String>("permissions")?.map(|names| names.split(',').collect()),
+        route: words.option::<String>("route")?.map(|path| route(&path)).unwrap_or_default(),
+        lane: words.option::<String>("lane")?.map(Into::into),
+        tenant: words.option::<String>("tenant")?.map(Into::into),
+        mode: words.option("mode")?,
+        debounce: words.option_with("debounce", duration)?,
+        cap: words.option("cap")?,
+        drop: words.option("drop")?,
+        context: words.option_with("context", json)?.unwrap_or_default(),
+        metadata: words.option_with("metadata", json)?.unwrap_or_default(),
+        literal: words.flag("literal"),
+        ..NewInput::default()
+    };
+    if let Some(name) = words.option::<String>("image")? {
+        let source = AttachmentSource::Data("AAAA".into());
+        input =
+            input.attach(Attachment { media_type: "image/png".into(), name: Some(name), source });
+    }
+    if words.flag("internal") {
+        input.origin = Origin::Internal;
+    } else if words.flag("heartbeat") {
+        let heartbeat = NewInput::heartbeat("");
+        (input.origin, input.lane) = (heartbeat.origin, input.lane.or(heartbeat.lane));
+    }
+    Ok(Command::Send { session, input: Box::new(input), answers: words.option("answers")? })
+}
+
+fn route(path: &str) -> Route {
+    let mut parts = path.splitn(3, '/');
+    let mut part = || parts.next().unwrap_or_default().to_owned();
+    Route { channel: part(), peer: part(), thread: part(), ..Route::default() }
+}
+
+fn control(verb: &str, words: &mut Words) -> Result<Command, String> {
+    let session = session(words)?;
+    let control = match verb {
+        "stop" => Control::Stop,
+        "delete" => Control::Delete,
+        "edit" => Control::Edit(words.next("the input")?, words.text()?),
+        "move" => Control::Move(words.next("the input")?),
+        "promote" => Control::Promote(words.next("the input")?),
+        "resend" => Control::Resend(words.next("the input, or `all`")?),
+        _ => Control::Cancel(words.next("the input")?),
+    };
+    Ok(Command::Control { session, control, from: words.option("from")? })
+}
+
+fn cue(verb: &str, words: &mut Words) -> Result<Command, String> {
+    let session = session(words)?;
+    let (part, actions): (_, &[_]) = match verb {
+        "model" => (Part::Model(session), &["says", "calls", "streams", "fails", "panics"]),
+        "hook" => (Part::Hook(session, words.next("the tool")?), &["allows", "denies", "panics"]),
+        "tool" => (
+            Part::Tool(session, words.next("the tool")?),
+            &[
+                "done",
+                "fails",
+                "panics",
+                "progress",
+                "streams",
+                "parks",
+                "resumes",
+                "asks",
+                "asks-approval",
+            ],
+        ),
+        _ => (
+            Part::Runtime(session),
+            &[
+                "says",
+                "streams",
+                "fails",
+                "panics",
+                "confirms",
+                "doubts",
+                "returns",
+                "asks",
+                "asks-approval",
+            ],
+        ),
+    };
+    let cue = match words.choice("action", actions)? {
+        "says" => Cue::Says(words.text()?),
+        "done" | "allows" => Cue::Says(words.text_or("done")),
+        "fails" | "denies" => Cue::Fails(words.text_or("the script said so")),
+        "calls" => Cue::Calls(calls(words.rest())?),
+        "streams" => Cue::Streams(words.text()?),
+        "asks" => Cue::Asks { text: words.text()?, approval: false },
+        "asks-approval" => Cue::Asks { text: words.text()?, approval: true },
+        "progress" => Cue::Progress,
+        "parks" => Cue::Parks,
+        "resumes" => Cue::Resumes,
+        "confirms" => Cue::Confirms,
+        "doubts" => Cue::Doubts,
+        "returns" => Cue::Returns,
+        _ => Cue::Panics,
+    };
+    Ok(Command::Cue(part, cue))
+}
+
+/// Each word is `tool` or `tool=ARGUMENTS`.
+fn calls(words: Vec<String>) -> Result<Vec<ToolCall>, String> {
+    let call = |word: &String| match word.split_once('=') {
+        Some((name, arguments)) => {
+            ToolCall { arguments: arguments.into(), ..ToolCall::new(name, &Value::Null) }
+        }
+        None => ToolCall::new(word, &json!({})),
+    };
+    if words.is_empty() {
+        Err("`calls` needs at least one tool".into())
+    } else {
+        Ok(words.iter().map(call).collect())
+    }
+}
+
+fn show(words: &mut Words) -> Result<Show, String> {
+    Ok(
+        match words
+            .choice("view", &["input", "history", "request", "session", "lanes", "status"])?
+        {
+            "input" => Show::Input(session(words)?, words.next("the input")?),
+            "history" => Show::History(session(words)?),
+            "request" => Show::Request(session(words)?),
+            "session" => Show::Session(session(words)?),
+            "lanes" => Show::Lanes,
+            _ => Show::Status,
+        },
+    )
+}

@@ -1,0 +1,104 @@
+//! The layout of a script: commands, a rule of dashes, and the trace that they must cause.
+
+use super::{Failure, command::Command};
+
+const RULE: &str = "----";
+
+pub(super) struct Script<'a> {
+    pub blocks: Vec<Block<'a>>,
+    /// The comments after the last block.
+    tail: Vec<&'a str>,
+    line_end: &'static str,
+}
+
+#[derive(Default)]
+pub(super) struct Block<'a> {
+    /// All that is above the rule, as it was written.
+    head: Vec<&'a str>,
+    /// Each with its line number.
+    pub commands: Vec<(usize, Command)>,
+    expected: Vec<&'a str>,
+}
+
+impl<'a> Script<'a> {
+    /// A trace line is told from a command by the colon after its first word, so blank lines and
+    /// indentation carry no meaning.
+    pub fn parse(source: &'a str) -> Result<Self, Failure> {
+        let mut blocks: Vec<Block<'a>> = Vec::new();
+        let mut next = Block::default();
+        for (number, written) in (1..).zip(source.trim_start_matches('\u{feff}').lines()) {
+            let invalid = |problem: String| Failure::Invalid(format!("line {number}: {problem}"));
+            let line = written.trim();
+            if line.is_empty() || line.starts_with('#') {
+                next.head.push(written);
+            } else if line.starts_with("---") && line.chars().all(|c| c == '-') {
+                blocks.push(std::mem::take(&mut next));
+            } else if line.split_whitespace().next().is_some_and(|word| word.ends_with(':')) {
+                let block = blocks.last_mut().filter(|_| next.commands.is_empty());
+                block
+                    .ok_or_else(|| invalid(format!("a trace needs `{RULE}` above it")))?
+                    .expected
+                    .push(line);
+            } else {
+                next.head.push(written);
+                next.commands.push((number, line.parse().map_err(invalid)?));
+            }
+        }
+        if !next.commands.is_empty() {
+            blocks.push(std::mem::take(&mut next));
+        }
+        if blocks.iter().all(|block| block.commands.is_empty()) {
+            return Err(Failure::Invalid("the script has no commands".into()));
+        }
+        Ok(Self {
+            blocks,
+            tail: next.head,
+            line_end: if source.contains("\r\n") { "\r\n" } else { "\n" },
+        })
+    }
+
+    pub fn commands(&self) -> impl Iterator<Item = &(usize, Command)> {
+        self.blocks.iter().flat_map(|block| &block.commands)
+    }
+
+    /// The script with `traces`, one for each block, below its rules.
+    pub fn render(&self, traces: &[Vec<impl AsRef<str>>]) -> String {
+        let blocks = self.blocks.iter().zip(traces).flat_map(|(block, trace)| {
+            block.head.iter().copied().chain([RULE]).chain(trace.iter().map(AsRef::as_ref))
+        });
+        blocks.chain(self.tail.iter().copied()).flat_map(|line| [line, self.line_end]).collect()
+    }
+
+    pub fn compare(&self, traces: &[Vec<String>]) -> Result<(), Failure> {
+        let expected: Vec<_> = self.blocks.iter().map(|block| block.expected.clone()).collect();
+        if expected == traces {
+            return Ok(());
+        }
+        let (expected, actual) = (self.render(&expected), self.render(traces));
+        Err(Failure::Mismatch(
+            similar::TextDiff::from_lines(&expected, &actual).unified_diff().to_string(),
+        ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const WORD: &str = "(send|model|tool|wait|define|config|show|limit|panic|chat|calls|says|done|from=|cap=|route=|-1|9{1,30}|한|🦀|\"|'|\\\\|#|----|r1:|=| |\n|\r\n)";
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn no_text_panics_and_what_parses_renders_to_the_same(source in prop::string::string_regex(&format!("({WORD} ?){{0,12}}|\\PC*")).unwrap()) {
+            if let Ok(script) = Script::parse(&source) {
+                let expected: Vec<_> = script.blocks.iter().map(|block| block.expected.clone()).collect();
+                let rendered = script.render(&expected);
+                prop_assert_eq!(Script::parse(&rendered).unwrap().commands().count(), script.commands().count());
+            }
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! The model, tools, hook and channels that a script plays.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::mpsc;
+
+use super::{
+    command::{Cue, Definition, Part},
+    promises::Promises,
+    trace::{Trace, quote},
+};
+use crate::{
+    BoxError, Channel, Delivery, DeliveryKind, Destination, Hook, Message, Model, ModelOutput,
+    ModelRequest, RunContext, Tool, ToolCall, ToolSpec,
+};
+
+/// What the script and its puppets share. It outlives a crash of the service.
+#[derive(Default)]
+pub(super) struct Wings {
+    pub trace: Mutex<Trace>,
+    pub promises: Mutex<Promises>,
+    /// Senders whose inputs may no longer run after a restart.
+    pub revoked: Mutex<HashSet<String>>,
+    waiting: Mutex<Vec<Waiting>>,
+}
+
+struct Waiting {
+    part: Part,
+    cues: mpsc::UnboundedSender<Cue>,
+    /// For a model, what it has been shown.
+    request: Vec<Message>,
+}
+
+pub(super) struct Cues(mpsc::UnboundedReceiver<Cue>);
+
+impl Cues {
+    pub async fn next(&mut self) -> Cue {
+        match self.0.recv().await {
+            Some(cue) => cue,
+            None => std::future::pending().await,
+        }
+    }
+}
+
+impl Wings {
+    pub fn log(&self, who: &str, what: impl AsRef<str>) {
+        self.trace.lock().log(who, what);
+    }
+
+    /// Has `part` wait for the script until the cues are dropped.
+    pub fn enter(&self, part: Part, request: &[Message]) -> Cues {
+        let (cues, receiver) = mpsc::unbounded_channel();
+        self.waiting.lock().push(Waiting { part, cues, request: request.to_vec() });
+        Cues(receiver)
+    }
+
+    /// False if the part is not waiting.
+    pub fn cue(&self, part: &Part, cue: Cue) -> bool {
+        self.with_waiting(|all| {
+            all.iter().find(|it| it.part == *part).is_some_and(|it| it.cues.send(cue).is_ok())
+        })
+    }
+
+    pub fn waiting_parts(&self) -> Vec<Part> {
+        self.with_waiting(|all| all.iter().map(|it| it.part.clone()).collect())
+    }
+
+    pub fn request(&self, part: &Part) -> Option<Vec<Message>> {
+        self.with_waiting(|all| all.iter().find(|it| it.part == *part).map(|it| it.request.clone()))
+    }
+
+    fn with_waiting<T>(&self, look: impl FnOnce(&[Waiting]) -> T) -> T {
+        let mut waiting = self.waiting.lock();
+        waiting.retain(|it| !it.cues.is_closed());
+        look(&waiting)
+    }
+}
+
+/// The outcome of a cue that ends any part.
+pub(super) fn ending(cue: Cue) -> Option<Result<String, BoxError>> {
+    match cue {
+        Cue::Says(text) => Some(Ok(text)),
+        Cue::Fails(error) => Some(Err(error.into())),
+        Cue::Panics => crate::supervise::inject_panic(),
+        _ => None,
+    }
+}
+
+pub(super) struct PuppetModel(pub Arc<Wings>);
+
+#[async_trait]
+impl Model for PuppetModel {
+    async fn complete(
+        &self,
+        request: ModelRequest<'_>,
+        output: &mut ModelOutput<'_>,
+    ) -> Result<Vec<ToolCall>, BoxError> {
+        let mut cues = self.0.enter(Part::Model(request.session.short().into()), request.messages);
+        loop {
+            match cues.next().await {
+                Cue::Streams(text) => output.write(&text)?,
+                Cue::Calls(calls) => return Ok(calls),
+                cue => {
+                    // Only `streams` makes deltas, so that a trace shows them only where they matter.
+                    let Some(text) = ending(cue).transpose()? else { continue };
+                    return Ok(output.write_unstreamed(&text).map(|()| Vec::new())?);
+                }
+            }
+        }
+    }
+}
+
+pub(super) struct PuppetTool(pub Arc<Wings>, pub Definition);
+
+#[async_trait]
+impl Tool for PuppetTool {
+    fn spec(&self) -> ToolSpec {
+        let Definition { name, parallel, timeout, .. } = self.1.clone();
+        ToolSpec { parallel, timeout, ..ToolSpec::new(name, "A tool that the script plays.") }
+    }
+
+    async fn call(&self, _: Value, run: &RunContext) -> Result<String, BoxError> {
+        let mut cues =
+            self.0.enter(Part::Tool(run.session().short().into(), self.1.name.clone()), &[]);
+        let play = async {
+            loop {
+                let cue = match cues.next().await {
+                    Cue::Parks => run.park(cues.next()).await,
+                    cue => cue,
+                };
+                match cue {
+                    Cue::Progress => run.progress(),
+                    Cue::Streams(text) => run.stream(&text),
+                    Cue::Resumes => {
+                        let name = self.0.trace.lock().run(run.id());
+                        self.0.log(&name, format!("tool {} resumed", self.1.name));
+                    }
+                    Cue::Asks { text, approval: true } => {
+                        return Ok(
+                            if run.approve(&text).await? { "approved" } else { "refused" }.into()
+                        );
+                    }
+                    Cue::Asks { text, approval: false } => {
+                        return Ok(run
+                            .ask(&text)
+                            .await?
+                            .map_or("no answer".into(), |answer| answer.text.to_string()));
+                    }
+                    cue => {
+                        let Some(result) = ending(cue) else { continue };
+                        return result;
+                    }
+                }
+            }
+        };
+        if self.1.stubborn { play.await } else { run.until_aborted(play).await? }
+    }
+}
+
+/// Holds each call of the named tools until the script allows or denies it.
+pub(super) struct PuppetHook(pub Arc<Wings>, pub Vec<String>);
+
+#[async_trait]
+impl Hook for PuppetHook {
+    async fn before_tool(
+        &self,
+        call: &ToolCall,
+        _: &Value,
+        run: &RunContext,
+    ) -> Result<(), BoxError> {
+        let Some(name) = self.1.iter().find(|name| **name == *call.name) else { return Ok(()) };
+        let mut cues = self.0.enter(Part::Hook(run.session().short().into(), name.clone()), &[]);
+        ending(cues.next().await).transpose().map(drop)
+    }
+}
+
+pub(super) struct PuppetChannel {
+    wings: Arc<Wings>,
+    debounce: Option<Duration>,
+}
+
+impl PuppetChannel {
+    pub fn new(wings: Arc<Wings>, debounce: Option<Duration>) -> Self {
+        Self { wings, debounce }
+    }
+
+    fn log(&self, to: &Destination, what: String) -> Result<(), BoxError> {
+        let route = to.route();
+        let path = [&*route.channel, &route.peer, &route.thread].join("/");
+        self.wings.log(path.trim_end_matches('/'), what);
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Channel for PuppetChannel {
+    async fn deliver(&self, to: &Destination, delivery: &Delivery) -> Result<(), BoxError> {
+        let kind = match &delivery.kind {
+            DeliveryKind::Reply(_) => "reply",
+            DeliveryKind::Part => "part",
+            DeliveryKind::Question(_) => "question",
+            DeliveryKind::Notice(_) => "notice",
+        };
+        let preview = delivery.finalises.as_ref().map(|id| self.wings.trace.lock().alias('p', id));
+        let preview = preview.map(|name| format!(" finalises {name}")).unwrap_or_default();
+        self.log(to, format!("{kind} {}{preview}", quote(&delivery.text)))
+    }
+
+    async fn typing(&self, to: &Destination) -> Result<(), BoxError> {
+        self.log(to, "typing".into())
+    }
+
+    async fn preview(&self, to: &Destination, id: &str, text: &str) -> Result<(), BoxError> {
+        let name = self.wings.trace.lock().alias('p', id);
+        self.log(to, format!("preview {name} {}", quote(text)))
+    }
+
+    fn default_debounce(&self) -> Option<Duration> {
+        self.debounce
+    }
+}
