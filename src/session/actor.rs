@@ -180,7 +180,8 @@ impl Session {
         {
             self.release_slot();
             self.timer.clear(ctx);
-            return ctx.terminate();
+            // Not `terminate`: after a cancelled timer, actix 0.13 would poll this context forever.
+            return ctx.stop();
         }
         self.timer.set(self.rules.next_wake(), || Mail::Wake, ctx);
     }
