@@ -48,6 +48,8 @@ pub use async_trait::async_trait;
 /// Tells background work that it has been cancelled.
 pub use tokio_util::sync::CancellationToken;
 
+#[cfg(feature = "openai")]
+pub use self::runtime::OpenAiModel;
 pub use self::{
     budget::Background,
     channel::{Channel, Delivery, DeliveryKind, Destination},

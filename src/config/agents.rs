@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::file;
 
 /// A server that speaks OpenAI-compatible chat completions.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ModelConfig {
@@ -39,6 +39,31 @@ impl ModelConfig {
             retries: default_retries(),
             params: serde_json::Map::new(),
         }
+    }
+
+    /// Whether `api_key_env` is safe to show. People paste the key itself there by mistake.
+    pub(crate) fn is_variable_name(name: &str) -> bool {
+        let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let looks_random = name.len() > 24 && name.bytes().any(|byte| byte.is_ascii_lowercase());
+        !name.is_empty() && is_word && !looks_random
+    }
+}
+
+/// Leaves out whatever may be a credential.
+impl std::fmt::Debug for ModelConfig {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { base_url, name, api_key_env, timeout, retries, params } = self;
+        let base_url = if base_url.contains(['@', '?']) { "[hidden]" } else { base_url };
+        let variable =
+            api_key_env.as_deref().map(|v| if Self::is_variable_name(v) { v } else { "[hidden]" });
+        f.debug_struct("ModelConfig")
+            .field("base_url", &base_url)
+            .field("name", name)
+            .field("api_key_env", &variable)
+            .field("timeout", timeout)
+            .field("retries", retries)
+            .field("params", params)
+            .finish()
     }
 }
 

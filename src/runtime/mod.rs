@@ -6,10 +6,14 @@ mod demo;
 mod handover;
 mod link;
 mod model;
+#[cfg(feature = "openai")]
+mod openai;
 mod tool;
 
 use async_trait::async_trait;
 
+#[cfg(feature = "openai")]
+pub use self::openai::OpenAiModel;
 pub(crate) use self::{
     agent::AgentLoop,
     context::RunParts,

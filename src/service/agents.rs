@@ -82,6 +82,12 @@ fn choose_tools(
     Ok(tools)
 }
 
+#[cfg(feature = "openai")]
+fn configured_model(config: &ModelConfig) -> Result<Arc<dyn Model>, Error> {
+    Ok(Arc::new(crate::runtime::OpenAiModel::new(config)?))
+}
+
+#[cfg(not(feature = "openai"))]
 fn configured_model(_: &ModelConfig) -> Result<Arc<dyn Model>, Error> {
     Err(Error::Invalid("a configured model needs turnlane's `openai` feature".into()))
 }

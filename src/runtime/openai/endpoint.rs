@@ -1,0 +1,142 @@
+//! Where requests go, the credentials that go with them, and keeping those out of all text.
+
+use std::{cmp::Reverse, net::IpAddr};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use percent_encoding::percent_decode_str;
+use reqwest::{
+    Client, RequestBuilder, Url,
+    header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderValue},
+    redirect,
+};
+use serde_json::Value;
+
+use super::failure::Failure;
+use crate::{
+    config::ModelConfig,
+    types::{Error, text},
+};
+
+/// A shorter value in the URL's query is taken for a version or a switch.
+const SHORTEST_QUERY_SECRET: usize = 8;
+const QUOTED_CHARS: usize = 400;
+
+#[derive(Clone)]
+pub(super) struct Endpoint {
+    client: Client,
+    url: Url,
+    /// Every spelling in which a server might echo a credential, longest first.
+    secrets: Vec<String>,
+}
+
+impl Endpoint {
+    pub fn new(config: &ModelConfig) -> Result<Self, Error> {
+        let mut url = completions_url(&config.base_url)?;
+        let mut secrets = secrets_in(&url);
+        let basic = take_login(&mut url).map(|login| ("Basic", login));
+        let bearer = config.api_key_env.as_deref().map(read_key).transpose()?;
+        let mut headers = HeaderMap::new();
+        if basic.is_some() && bearer.is_some() {
+            let problem = "`model.base_url` has a login and `model.api_key_env` is set; keep one";
+            return Err(Error::Config(problem.into()));
+        }
+        if let Some((scheme, credential)) = bearer.map(|key| ("Bearer", key)).or(basic) {
+            let mut value =
+                HeaderValue::try_from(format!("{scheme} {credential}")).map_err(|_| {
+                    Error::Config("the key in `model.api_key_env` has a control character".into())
+                })?;
+            value.set_sensitive(true);
+            headers.insert(AUTHORIZATION, value);
+            secrets.push(credential);
+        }
+        secrets.retain(|secret| !secret.is_empty());
+        secrets.sort_by_key(|secret| Reverse(secret.len()));
+
+        let client = Client::builder()
+            .user_agent(concat!("turnlane/", env!("CARGO_PKG_VERSION")))
+            .default_headers(headers)
+            .redirect(redirect::Policy::none());
+        // A proxy's loopback is not this machine's.
+        let client = if is_loopback(&url) { client.no_proxy() } else { client };
+        let client = client.build().map_err(|error| {
+            Error::Config(format!("cannot set up an HTTP client: {}", text::error_chain(&error)))
+        })?;
+        Ok(Self { client, url, secrets })
+    }
+
+    pub fn post(&self, body: &Value) -> RequestBuilder {
+        self.client.post(self.url.clone()).header(ACCEPT, "text/event-stream").json(body)
+    }
+
+    /// The failure as one line that is safe to log, store and show.
+    pub fn explain(&self, failure: &Failure) -> String {
+        let (what, said) = failure.describe();
+        let hide = |said: String, secret: &String| said.replace(secret, "[hidden]");
+        let said = text::line(&self.secrets.iter().fold(said.into(), hide), QUOTED_CHARS);
+        let colon = if said.is_empty() { "" } else { ": " };
+        format!("the model server at {} {what}{colon}{said}", self.origin())
+    }
+
+    fn origin(&self) -> String {
+        self.url.origin().ascii_serialization()
+    }
+}
+
+impl std::fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Endpoint").field("origin", &self.origin()).finish_non_exhaustive()
+    }
+}
+
+/// The errors do not quote the URL, which may hold a password.
+fn completions_url(base: &str) -> Result<Url, Error> {
+    let invalid = |problem: &dyn std::fmt::Display| {
+        let example = "http://127.0.0.1:8080/v1";
+        Error::Config(format!("`model.base_url` is not a URL such as {example}: {problem}"))
+    };
+    let mut url = Url::parse(base).map_err(|error| invalid(&error))?;
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err(invalid(&"it must start with http:// or https://"));
+    }
+    let path = url.path().trim_end_matches('/').trim_end_matches("/chat/completions");
+    url.set_path(&format!("{path}/chat/completions"));
+    Ok(url)
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
+/// The login and the query's values, as written and decoded.
+fn secrets_in(url: &Url) -> Vec<String> {
+    let pairs = url.query().unwrap_or_default().split('&');
+    let values = pairs.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
+    values
+        .filter(|value| value.len() >= SHORTEST_QUERY_SECRET)
+        .chain([url.username(), url.password().unwrap_or_default()])
+        .flat_map(|written| {
+            [written.into(), percent_decode_str(written).decode_utf8_lossy().into()]
+        })
+        .collect()
+}
+
+/// Takes `user:password` out of the URL, in the form that basic authentication sends.
+fn take_login(url: &mut Url) -> Option<String> {
+    let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+    url.set_username("").and(url.set_password(None)).ok()?;
+    (login != ":").then(|| BASE64_STANDARD.encode(percent_decode_str(&login).collect::<Vec<_>>()))
+}
+
+fn read_key(variable: &str) -> Result<String, Error> {
+    let key = std::env::var(variable).ok().map(|key| key.trim().to_owned());
+    key.filter(|key| !key.is_empty()).ok_or_else(|| {
+        Error::Config(if ModelConfig::is_variable_name(variable) {
+            format!("the variable {variable} is not set; `model.api_key_env` says it holds the key")
+        } else {
+            "`model.api_key_env` must be the name of a variable that holds the key, such as \
+             OPENAI_API_KEY, and not the key itself"
+                .into()
+        })
+    })
+}

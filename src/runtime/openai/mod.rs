@@ -1,0 +1,110 @@
+//! A model behind OpenAI-compatible streaming chat completions.
+
+mod answer;
+mod calls;
+mod endpoint;
+mod failure;
+mod request;
+mod response;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use backon::{BackoffBuilder, ExponentialBuilder};
+use serde_json::Value;
+
+use self::{endpoint::Endpoint, failure::Failure, request::Images};
+use super::{Model, ModelOutput, ModelRequest};
+use crate::{
+    config::ModelConfig,
+    types::{BoxError, Error, ToolCall},
+};
+
+const FIRST_WAIT: Duration = Duration::from_millis(500);
+/// A server that asks for a longer wait fails the run, which would hold its slot all that time.
+const LONGEST_WAIT: Duration = Duration::from_mins(1);
+
+/// A model on a server that speaks OpenAI-compatible chat completions, such as llama.cpp, vLLM
+/// or Ollama. It is what a `[model]` table configures.
+///
+/// A 429, a 5xx or a failed connection is retried with backoff, unless the answer has begun.
+/// Redirects are not followed. The key, and credentials in the URL, appear in no error or log.
+///
+/// ```
+/// # fn main() -> Result<(), turnlane::Error> {
+/// use turnlane::{Builder, Config, ModelConfig, OpenAiModel};
+///
+/// let model = OpenAiModel::new(&ModelConfig::new("http://127.0.0.1:8080/v1", "some-model"))?;
+/// let builder = Builder::new(Config::default()).model(model);
+/// # Ok(()) }
+/// ```
+#[derive(Debug, Clone)]
+pub struct OpenAiModel {
+    endpoint: Endpoint,
+    config: ModelConfig,
+}
+
+impl OpenAiModel {
+    /// Checks `config` and reads the key from its variable. It sends nothing.
+    pub fn new(config: &ModelConfig) -> Result<Self, Error> {
+        request::check_params(&config.params)?;
+        Ok(Self { endpoint: Endpoint::new(config)?, config: config.clone() })
+    }
+
+    async fn attempt(
+        &self,
+        body: &Value,
+        output: &mut ModelOutput<'_>,
+    ) -> Result<Vec<ToolCall>, Failure> {
+        response::read(self.endpoint.post(body), self.config.timeout, output).await
+    }
+
+    fn backoff(&self) -> impl Iterator<Item = Duration> + use<> {
+        ExponentialBuilder::new()
+            .with_min_delay(FIRST_WAIT)
+            .with_max_delay(LONGEST_WAIT / 2)
+            .with_max_times(self.config.retries)
+            .with_jitter()
+            .with_jitter_seed(uuid::Uuid::new_v4().as_u64_pair().1)
+            .build()
+    }
+}
+
+#[async_trait]
+impl Model for OpenAiModel {
+    async fn complete(
+        &self,
+        request: ModelRequest<'_>,
+        output: &mut ModelOutput<'_>,
+    ) -> Result<Vec<ToolCall>, BoxError> {
+        let mut body = request::body(&self.config, request, Images::All);
+        let mut earlier_images = request::has_earlier_images(request.messages);
+        let (mut backoff, untouched) = (self.backoff(), output.remaining());
+        loop {
+            let failure = match self.attempt(&body, output).await {
+                Ok(calls) => return Ok(calls),
+                Err(failure) => failure,
+            };
+            let cause = self.endpoint.explain(&failure);
+            // An image that the server cannot take, or whose link has expired, would otherwise
+            // fail every turn until it left the window.
+            if failure.may_be_about_content() && std::mem::take(&mut earlier_images) {
+                tracing::warn!(session = %request.session, "{cause}; leaving out earlier images");
+                body = request::body(&self.config, request, Images::Latest);
+                continue;
+            }
+            let can_repeat = failure.may_pass() && output.remaining() == untouched;
+            let Some(wait) = backoff.next().filter(|_| can_repeat) else {
+                return Err(cause.into());
+            };
+            let wait = failure.retry_after().unwrap_or(wait);
+            if wait > LONGEST_WAIT {
+                return Err(format!("{cause}; it asks to be left for {}s", wait.as_secs()).into());
+            }
+            tracing::warn!(session = %request.session, "{cause}; trying again in {wait:.1?}");
+            // Waiting as told is not a stall.
+            output.count(0)?;
+            tokio::time::sleep(wait).await;
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! A service in a temporary directory, and the few parts that most tests plug in.
+
+use std::{ops::Deref, process::Command, time::Duration};
+
+use tempfile::TempDir;
+use turnlane::{
+    BoxError, Builder, Config, Handle, InputState, Message, NewInput, Paging, RunContext, Runtime,
+    async_trait,
+};
+
+/// Only a test that is failing waits this long.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Service {
+    handle: Handle,
+    _state: TempDir,
+}
+
+impl Deref for Service {
+    type Target = Handle;
+
+    fn deref(&self) -> &Handle {
+        &self.handle
+    }
+}
+
+impl Service {
+    pub async fn start(builder: Builder) -> Self {
+        let state = tempfile::tempdir().unwrap();
+        Self { handle: builder.state_dir(state.path()).start().await.unwrap(), _state: state }
+    }
+
+    pub async fn transcript(&self, session: &str) -> Vec<Message> {
+        let page = self.history(session, Paging::default()).await.unwrap();
+        page.items.into_iter().map(|entry| entry.message).collect()
+    }
+
+    /// Waits until a lane has so many active and so many waiting.
+    pub async fn lane_becomes(&self, name: &str, active: usize, waiting: usize) {
+        let wanted = |lane: &turnlane::LaneView| {
+            (lane.name.as_str(), lane.active, lane.waiting) == (name, active, waiting)
+        };
+        soon(async {
+            while !self.lanes().await.iter().any(wanted) {
+                tokio::time::sleep(Duration::from_millis(2)).await;
+            }
+        })
+        .await;
+    }
+}
+
+pub fn builder(config: &str) -> Builder {
+    Builder::new(config.parse::<Config>().unwrap())
+}
+
+/// Turns a hang into a failure.
+pub async fn soon<F: Future>(work: F) -> F::Output {
+    tokio::time::timeout(PATIENCE, work).await.expect("it never happened")
+}
+
+/// The reply to an input that must be answered.
+pub async fn answer(handle: &Handle, session: &str, input: impl Into<NewInput>) -> String {
+    let status = soon(handle.ask(session, input)).await.unwrap();
+    assert_eq!(status.state, InputState::Answered, "{status:?}");
+    handle.reply(session, &status).await.unwrap().expect("a reply").text.to_string()
+}
+
+#[track_caller]
+pub fn assert_mentions(text: impl ToString, parts: &[&str]) {
+    let text = text.to_string();
+    for part in parts {
+        assert!(text.contains(part), "`{part}` is not in: {text}");
+    }
+}
+
+/// A runtime made of a closure.
+pub struct RuntimeFn<F>(pub F);
+
+#[async_trait]
+impl<F, R> Runtime for RuntimeFn<F>
+where
+    F: Fn(RunContext) -> R + Send + Sync + 'static,
+    R: Future<Output = Result<String, BoxError>> + Send,
+{
+    async fn run(&self, run: RunContext) -> Result<String, BoxError> {
+        self.0(run).await
+    }
+}
+
+pub fn echo() -> impl Runtime {
+    RuntimeFn(async |run: RunContext| Ok(format!("echo: {}", run.prompt().text)))
+}
+
+/// Runs the calling test again in a process that `prepare` sets up, and is true only there.
+/// Tests share a process, so one that needs its own variables or directory must have its own.
+pub fn in_own_process(prepare: impl FnOnce(&mut Command) -> &mut Command) -> bool {
+    const MARK: &str = "TURNLANE_TEST_CHILD";
+    if std::env::var_os(MARK).is_some() {
+        return true;
+    }
+    let mut child = Command::new(std::env::current_exe().unwrap());
+    child.args(["--exact", std::thread::current().name().unwrap()]).env(MARK, "1");
+    child.env_remove("TURNLANE_CONFIG").env_remove("TURNLANE_STATE_DIR");
+    let output = prepare(&mut child).output().unwrap();
+    assert_mentions(String::from_utf8_lossy(&output.stdout), &["ok. 1 passed"]);
+    false
+}
