@@ -21,6 +21,8 @@ impl Handle {
         lane: impl Into<LaneName>,
         work: F,
     ) -> Result<F::Output, Error> {
+        // Each layer below holds copies of it, so nested calls would multiply to megabytes.
+        let work = Box::pin(work);
         let sessions = self.all_sessions();
         let (key, lane) = (sessions.key(session.as_ref())?, lane.into());
         sessions.check_lane(&lane)?;
