@@ -2,6 +2,7 @@
 
 use std::{
     collections::{HashMap, VecDeque},
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     time::Duration,
 };
@@ -62,8 +63,14 @@ impl Courier {
         Arc::new(Self { channels, config, lines: DashMap::new(), tasks: TaskTracker::new() })
     }
 
-    pub fn channel(&self, route: &Route) -> Option<&Arc<dyn Channel>> {
+    fn channel(&self, route: &Route) -> Option<&Arc<dyn Channel>> {
         self.channels.get(&route.channel.to_ascii_lowercase())
+    }
+
+    /// It is asked in a sender's task or in an actor, and a panic must reach neither.
+    pub fn default_debounce(&self, route: &Route) -> Option<Duration> {
+        let channel = self.channel(route)?;
+        catch_unwind(AssertUnwindSafe(|| channel.default_debounce())).ok()?
     }
 
     /// Queues `signal` for the route of `input`, if a channel serves it.

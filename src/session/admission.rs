@@ -124,10 +124,7 @@ impl Shared {
     fn describe(&self, key: &SessionKey, input: Arc<Input>) -> Result<Arrival, Error> {
         Ok(Arrival {
             steerability: self.agent(key)?.1.steerability(&input),
-            plugin_debounce: self
-                .courier
-                .channel(&input.route)
-                .and_then(|channel| channel.default_debounce()),
+            plugin_debounce: self.courier.default_debounce(&input.route),
             input,
             named: true,
             intent: Intent::Prompt,
