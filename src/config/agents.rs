@@ -21,7 +21,7 @@ pub struct ModelConfig {
     #[serde(default = "default_timeout", deserialize_with = "file::positive_duration")]
     pub timeout: Duration,
     /// How often a request is repeated after a 429, a 5xx or a failure to connect.
-    #[serde(default = "default_retries")]
+    #[serde(default = "default_retries", deserialize_with = "file::count")]
     pub retries: usize,
     /// Further fields for the request body, such as `temperature`.
     #[serde(default)]

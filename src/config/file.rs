@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use serde::{Deserialize, Deserializer, de};
+use serde::{Deserializer, de};
 
 use super::{Config, QueueConfig};
 use crate::types::{Error, names, text, time::duration};
@@ -37,7 +37,9 @@ impl Config {
 
     /// Parses `source`, calling it `name` in errors.
     pub(crate) fn read(source: &str, name: &str) -> Result<Self, Error> {
-        let mut config: Self = toml::from_str(source).map_err(|error| {
+        // A prompt of several lines must not depend on where the file was saved.
+        let source = source.replace("\r\n", "\n");
+        let mut config: Self = toml::from_str(&source).map_err(|error| {
             let before = error.span().and_then(|span| source.get(..span.start));
             let line = before.map_or(1, |before| 1 + before.matches('\n').count());
             Error::Config(format!("{name}:{line}: {}", explain(error.message())))
@@ -77,8 +79,38 @@ fn variable(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
+/// An `i64`, whose error does not speak of Rust's types.
+pub(super) fn whole_number<'de, D: Deserializer<'de>>(from: D) -> Result<i64, D::Error> {
+    struct WholeNumber;
+
+    impl de::Visitor<'_> for WholeNumber {
+        type Value = i64;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("a whole number, with no quotes or unit")
+        }
+
+        fn visit_i64<E: de::Error>(self, number: i64) -> Result<i64, E> {
+            Ok(number)
+        }
+
+        fn visit_u64<E: de::Error>(self, number: u64) -> Result<i64, E> {
+            Ok(number.try_into().unwrap_or(i64::MAX))
+        }
+    }
+
+    from.deserialize_i64(WholeNumber)
+}
+
+pub(super) fn count<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {
+    let number = whole_number(from)?;
+    usize::try_from(number).map_err(|_| {
+        de::Error::invalid_value(de::Unexpected::Signed(number), &"a number from 0 up")
+    })
+}
+
 pub(super) fn positive<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {
-    let number = i64::deserialize(from)?;
+    let number = whole_number(from)?;
     usize::try_from(number).ok().filter(|number| *number > 0).ok_or_else(|| {
         de::Error::invalid_value(de::Unexpected::Signed(number), &"a number from 1 up")
     })

@@ -1,11 +1,14 @@
 //! The `[lanes]` table.
 
-use std::num::NonZeroUsize;
+use std::{collections::BTreeMap, num::NonZeroUsize};
 
 use serde::{Deserialize, Deserializer, de};
 
-use super::Config;
+use super::{Config, file};
 use crate::types::LaneName;
+
+/// The lanes besides `main` that turnlane itself uses.
+const WORK_LANES: [&str; 3] = ["subagent", "cron", "cron-nested"];
 
 /// How much may run in a lane at once.
 ///
@@ -32,10 +35,38 @@ impl Config {
         self.lanes.get(lane).copied().unwrap_or_else(|| {
             LaneLimit::new(match lane.as_str() {
                 "main" => std::thread::available_parallelism().map_or(8, |n| (4 * n.get()).max(8)),
-                "subagent" | "cron" | "cron-nested" => 8,
+                name if WORK_LANES.contains(&name) => 8,
                 _ => 1,
             })
         })
+    }
+}
+
+/// Reads the table, and refuses a name that would silently limit nothing.
+pub(super) fn table<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<BTreeMap<LaneName, LaneLimit>, D::Error> {
+    let table = BTreeMap::<Key, LaneLimit>::deserialize(from)?;
+    Ok(table.into_iter().map(|(key, limit)| (key.0, limit)).collect())
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+struct Key(LaneName);
+
+impl TryFrom<String> for Key {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        let lower = LaneName::from(name.to_ascii_lowercase());
+        let is_known = lower == LaneName::default() || WORK_LANES.contains(&lower.as_str());
+        if lower.is_background() {
+            Err("the background budget has three slots and cannot be configured".into())
+        } else if is_known && lower.as_str() != name {
+            Err(format!("lane names are case sensitive; write `{lower}`"))
+        } else {
+            Ok(Self(name.into()))
+        }
     }
 }
 
@@ -65,11 +96,13 @@ impl<'de> de::Visitor<'de> for NumberOrTable {
         #[derive(Deserialize)]
         #[serde(deny_unknown_fields)]
         struct Table {
-            slots: NonZeroUsize,
-            per_tenant: Option<NonZeroUsize>,
+            #[serde(deserialize_with = "file::positive")]
+            slots: usize,
+            #[serde(default, deserialize_with = "file::positive")]
+            per_tenant: usize,
         }
         let Table { slots, per_tenant } =
             Table::deserialize(de::value::MapAccessDeserializer::new(map))?;
-        Ok(LaneLimit { slots, per_tenant })
+        Ok(LaneLimit { per_tenant: NonZeroUsize::new(per_tenant), ..LaneLimit::new(slots) })
     }
 }

@@ -33,6 +33,7 @@ pub struct Config {
     /// What happens to inputs for a busy session.
     pub queue: QueueConfig,
     /// Limits for lanes, in place of their defaults.
+    #[serde(deserialize_with = "lanes::table")]
     pub lanes: BTreeMap<LaneName, LaneLimit>,
     /// The model for agents that name none. With none, they use the offline demo model.
     pub model: Option<ModelConfig>,

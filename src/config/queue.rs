@@ -238,5 +238,5 @@ fn durations<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, Dura
 }
 
 fn zero_if_negative<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {
-    Ok(usize::try_from(i64::deserialize(from)?).unwrap_or(0))
+    Ok(usize::try_from(file::whole_number(from)?).unwrap_or(0))
 }
