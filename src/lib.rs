@@ -66,6 +66,10 @@ pub use self::{
     types::*,
 };
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/embedding.md")]
+struct EmbeddingGuide;
+
 /// Property tests here are quick, and the same on every run.
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

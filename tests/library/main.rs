@@ -1,5 +1,17 @@
 //! turnlane as a host uses it: through the public API, on real SQLite and loopback sockets.
 
+mod agents;
+mod background;
+mod bad_input;
+mod channels;
+mod config;
+mod config_file;
+mod history;
+mod imports;
+mod nesting;
 #[cfg(feature = "openai")]
 mod openai;
+mod peers;
+mod service;
+mod store;
 mod support;

@@ -4,8 +4,8 @@ use std::{ops::Deref, process::Command, time::Duration};
 
 use tempfile::TempDir;
 use turnlane::{
-    BoxError, Builder, Config, Handle, InputState, Message, NewInput, Paging, RunContext, Runtime,
-    async_trait,
+    BoxError, Builder, Config, Handle, InputState, Message, Model, ModelOutput, ModelRequest,
+    NewInput, Paging, RunContext, Runtime, Tool, ToolCall, ToolSpec, async_trait, tool_fn,
 };
 
 /// Only a test that is failing waits this long.
@@ -104,4 +104,28 @@ pub fn in_own_process(prepare: impl FnOnce(&mut Command) -> &mut Command) -> boo
     let output = prepare(&mut child).output().unwrap();
     assert_mentions(String::from_utf8_lossy(&output.stdout), &["ok. 1 passed"]);
     false
+}
+
+/// A model that answers with the texts of all the messages that it is shown, joined by `|`,
+/// leaving out its own. After a message that starts with `call`, it first calls the tool `note`.
+pub struct Recite;
+
+#[async_trait]
+impl Model for Recite {
+    async fn complete(
+        &self,
+        request: ModelRequest<'_>,
+        output: &mut ModelOutput<'_>,
+    ) -> Result<Vec<ToolCall>, BoxError> {
+        if request.messages.last().unwrap().text().starts_with("call") {
+            return Ok(vec![ToolCall::new("note", &serde_json::json!({}))]);
+        }
+        let heard = request.messages.iter().filter(|m| !matches!(m, Message::Assistant { .. }));
+        output.write(&heard.map(Message::text).collect::<Vec<_>>().join("|"))?;
+        Ok(Vec::new())
+    }
+}
+
+pub fn tool(name: &str) -> impl Tool + use<> {
+    tool_fn(ToolSpec::new(name, "Does nothing."), async |_: serde_json::Value, _| Ok("ok".into()))
 }

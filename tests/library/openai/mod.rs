@@ -1,6 +1,9 @@
 //! The OpenAI-compatible model, against a mock.
 
+mod failures;
 mod mock;
+mod requests;
+mod secrets;
 mod streams;
 
 use serde_json::Value;

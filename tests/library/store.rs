@@ -1,0 +1,85 @@
+//! The state directory and the database in it.
+
+use std::{fs, path::Path};
+
+use serde_json::json;
+use turnlane::{Error, Handle, RunContext};
+
+use crate::support::{RuntimeFn, answer, assert_mentions, builder, soon};
+
+const DATABASE: &str = "turnlane.sqlite";
+
+/// Starts a service that counts each session's turns in the runtime's stored value.
+async fn start(state: &Path) -> Result<Handle, Error> {
+    let count = RuntimeFn(async |run: RunContext| {
+        let turns = run.value().await?["turns"].as_u64().unwrap_or(0) + 1;
+        run.set_value(json!({"turns": turns})).await?;
+        Ok(turns.to_string())
+    });
+    builder("").runtime(count).state_dir(state).start().await
+}
+
+#[actix_rt::test]
+async fn a_runtimes_value_survives_a_restart() {
+    let state = tempfile::tempdir().unwrap();
+    for (session, turns) in [("a", "1"), ("a", "2"), ("b", "1"), ("a", "3")] {
+        let handle = start(state.path()).await.unwrap();
+        assert_eq!(answer(&handle, session, "count").await, turns);
+        soon(handle.shutdown()).await;
+    }
+}
+
+#[actix_rt::test]
+async fn a_database_that_cannot_be_used_is_an_error_and_is_left_untouched() {
+    let state = tempfile::tempdir().unwrap();
+    let path = state.path().join(DATABASE);
+    let handle = start(state.path()).await.unwrap();
+    answer(&handle, "chat", "count").await;
+    soon(handle.shutdown()).await;
+    let good = fs::read(&path).unwrap();
+    let with = |at: usize, bytes: &[u8]| [&good[..at], bytes, &good[at + bytes.len()..]].concat();
+
+    // SQLite's header has the user version at byte 60 and the application id at 68.
+    let cases = [
+        (with(60, &999u32.to_be_bytes()), "upgrade turnlane"),
+        (with(68, b"else"), "not a turnlane database"),
+        (b"shopping list\n".repeat(100), "not a database"),
+        (with(100, &[0xff; 2000]), "malformed"),
+        (good[..good.len() / 2].to_vec(), "malformed"),
+        (with(4096, &vec![0xff; good.len() - 4096]), "malformed"),
+    ];
+    for (bytes, cause) in cases {
+        fs::write(&path, &bytes).unwrap();
+        let error = start(state.path()).await.expect_err(cause);
+        assert_eq!(error.code(), "store");
+        assert_mentions(error, &[cause]);
+        assert!(fs::read(&path).unwrap() == bytes, "{cause}: the file was changed");
+    }
+
+    fs::write(&path, good).unwrap();
+    assert_eq!(answer(&start(state.path()).await.unwrap(), "chat", "count").await, "2");
+}
+
+#[actix_rt::test]
+async fn one_service_owns_a_directory() {
+    let state = tempfile::tempdir().unwrap();
+    let first = start(state.path()).await.unwrap();
+    assert_mentions(start(state.path()).await.unwrap_err(), &["another turnlane is using it"]);
+    assert_eq!(answer(&first, "chat", "count").await, "1");
+}
+
+#[cfg(unix)]
+#[actix_rt::test]
+async fn the_state_is_private() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let parent = tempfile::tempdir().unwrap();
+    let state = parent.path().join("new/state");
+    let handle = start(&state).await.unwrap();
+    answer(&handle, "chat", "count").await;
+    let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
+    assert_eq!(mode(&state), 0o700);
+    for file in [DATABASE.into(), format!("{DATABASE}-wal")] {
+        assert_eq!(mode(&state.join(&file)), 0o600, "{file}");
+    }
+}
