@@ -43,6 +43,7 @@ pub(super) struct Promises {
 struct Seen {
     run: Option<(RunId, Option<Arc<Input>>)>,
     states: HashMap<InputId, InputState>,
+    started_calls: HashSet<Arc<str>>,
     transcript: Vec<TranscriptEntry>,
 }
 
@@ -110,7 +111,12 @@ impl Promises {
 
         let mut touched = BTreeSet::new();
         let deleted = std::mem::take(&mut self.deleted);
-        for event in events.iter().filter(|event| event.seq.is_some()) {
+        for event in events {
+            let seen = self.sessions.entry(event.session.clone()).or_default();
+            seen.follow(event, db)?;
+            if event.seq.is_none() {
+                continue;
+            }
             ensure!(
                 event.seq == Some(self.last_seq + 1),
                 "2: event {:?} follows {}",
@@ -119,7 +125,6 @@ impl Promises {
             );
             self.last_seq += 1;
             touched.insert(&event.session);
-            self.sessions.entry(event.session.clone()).or_default().follow(event, db)?;
         }
         for Receipt { session, status, .. } in self.receipts.drain(..) {
             let is_known = self
@@ -130,7 +135,7 @@ impl Promises {
         }
         self.sessions.retain(|key, _| !deleted.iter().any(|name| name == key.short()));
         for (key, seen) in &mut self.sessions {
-            if may_prune || touched.contains(key) {
+            if (may_prune || touched.contains(key)) && !seen.states.is_empty() {
                 seen.compare_with_store(key, db, may_prune)?;
             }
         }
@@ -208,6 +213,12 @@ impl Seen {
                     !self.states.values().any(|state| *state == InputState::Consumed),
                     "2: a run left an input with no outcome"
                 );
+            }
+            EventKind::ToolStarted { call_id, .. } => {
+                _ = self.started_calls.insert(call_id.clone())
+            }
+            EventKind::ToolEnded { call_id, name, .. } => {
+                ensure!(self.started_calls.remove(call_id), "3: `{name}` ended with no start");
             }
             EventKind::Input(status) => {
                 use InputState::{

@@ -41,7 +41,7 @@ impl Trace {
 
     pub fn take_lines(&mut self) -> Vec<String> {
         self.catch_up();
-        self.unacknowledged.clear();
+        self.unacknowledged.retain(|_, line| line.is_none());
         std::mem::take(&mut self.lines)
     }
 

@@ -10,6 +10,8 @@ use crate::{
 impl Handle {
     /// Removes one waiting or interrupted input, and lets the run go on. The id of the active
     /// run, or of the input that started it, aborts that run.
+    ///
+    /// An abort is signalled at once, so it takes effect even if the store then fails the call.
     pub async fn cancel(
         &self,
         session: impl AsRef<str>,
@@ -19,7 +21,8 @@ impl Handle {
         self.all_sessions().request(&key, Cancel { id: id.into(), by: self.caller.clone() }).await
     }
 
-    /// Cancels the caller's waiting inputs and then aborts its run, in one step.
+    /// Cancels the caller's waiting inputs and then aborts its run, in one step. The abort is
+    /// signalled as in [`Handle::cancel`].
     pub async fn stop(&self, session: impl AsRef<str>) -> Result<Stopped, Error> {
         let key = self.all_sessions().key(session.as_ref())?;
         self.all_sessions().request(&key, Stop(self.caller.clone())).await

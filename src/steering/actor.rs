@@ -55,10 +55,12 @@ impl Steering {
             if to.is_closed() {
                 continue;
             }
-            if let Some(places) = run.steers.take(when, now) {
+            let ready_at = run.steers.ready_at(when, now);
+            if ready_at.is_some_and(|at| at <= now) {
+                let places = if when == When::Offered { Vec::new() } else { run.steers.take() };
                 _ = to.send(Lease { places, run: id, actor: ctx.address() });
             } else if when != When::Now {
-                self.deadlines.extend(run.steers.ready_at(when, now).map(|at| (at, id)));
+                self.deadlines.extend(ready_at.map(|at| (at, id)));
                 run.takers.push((when, to));
             }
         }
@@ -90,7 +92,7 @@ impl Supervised for Steering {
             }
             Mail::Withdraw(id, place) => self.change(id, ctx, |run, _| run.steers.withdraw(place)),
             Mail::Take(id, when, to) => self.change(id, ctx, |run, _| run.takers.push((when, to))),
-            Mail::Release(id) => self.change(id, ctx, |run, _| run.steers.release()),
+            Mail::Release(id) => self.change(id, ctx, |run, now| run.steers.release(now)),
             Mail::Close(id) => _ = self.runs.remove(&id),
             Mail::Wake => {
                 self.timer.clear(ctx);

@@ -26,7 +26,7 @@ pub(crate) struct SteeringRef(Addr<Steering>);
 pub(crate) enum When {
     /// At once, with or without a lease.
     Now,
-    /// As soon as something waits.
+    /// As soon as something waits, with an empty lease that takes nothing.
     Offered,
     /// Once something waits and the quiet window has passed.
     Quiet,
@@ -42,7 +42,9 @@ pub(crate) struct Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.actor.do_send(Mail::Release(self.run));
+        if !self.places.is_empty() {
+            self.actor.do_send(Mail::Release(self.run));
+        }
     }
 }
 

@@ -15,40 +15,44 @@ pub(super) struct Steers {
     /// Every steer that the session has not withdrawn, leased or not.
     offered: BTreeSet<Place>,
     leased: bool,
-    /// When the first steer since the last take came, and the window of the latest.
-    quiet: Option<(Instant, QuietWindow)>,
+    /// The window of the latest offer.
+    window: Duration,
+    /// When the first and the latest steer since the last take came.
+    arrivals: Option<(Instant, Instant)>,
 }
 
 impl Steers {
-    pub fn offer(&mut self, place: Place, length: Duration, now: Instant) {
+    pub fn offer(&mut self, place: Place, window: Duration, now: Instant) {
         self.offered.insert(place);
-        let first = self.quiet.map_or(now, |(first, _)| first);
-        self.quiet = Some((first, QuietWindow { arrived: now, length }));
+        self.window = window;
+        self.arrivals = Some((self.arrivals.map_or(now, |(first, _)| first), now));
     }
 
     pub fn withdraw(&mut self, place: Place) {
         self.offered.remove(&place);
         if self.offered.is_empty() {
-            self.quiet = None;
+            self.arrivals = None;
         }
     }
 
-    /// The earliest moment at which [`Self::take`] gives a lease, if nothing else changes.
+    /// The earliest moment at which a take is answered, if nothing else changes.
     pub fn ready_at(&self, when: When, now: Instant) -> Option<Instant> {
-        let quiet = self.quiet.filter(|_| when == When::Quiet);
-        let at = quiet.map_or(now, |(first, window)| window.ends(first));
-        (!self.leased && !self.offered.is_empty()).then_some(at)
+        let (first, arrived) = self.arrivals.filter(|_| !self.leased)?;
+        let quiet = QuietWindow { arrived, length: self.window };
+        Some(if when == When::Quiet { quiet.ends(first) } else { now })
     }
 
     /// Leases all that waits, in order.
-    pub fn take(&mut self, when: When, now: Instant) -> Option<Vec<Place>> {
-        self.ready_at(when, now).filter(|at| *at <= now)?;
-        self.leased = true;
-        self.quiet = None;
-        Some(self.offered.iter().copied().collect())
+    pub fn take(&mut self) -> Vec<Place> {
+        (self.leased, self.arrivals) = (true, None);
+        self.offered.iter().copied().collect()
     }
 
-    pub fn release(&mut self) {
+    /// What comes back waits for a new window, so a runtime that keeps returning it does not spin.
+    pub fn release(&mut self, now: Instant) {
         self.leased = false;
+        if !self.offered.is_empty() {
+            self.arrivals.get_or_insert((now, now));
+        }
     }
 }

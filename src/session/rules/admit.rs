@@ -134,7 +134,7 @@ impl Decision<'_> {
             && settings.drop.value == DropPolicy::New
             && self.counted(superseder) >= settings.cap.value
         {
-            let why = format!("{} messages are already waiting", settings.cap.value);
+            let why = format!("the queue is full (cap {})", settings.cap.value);
             let status = status.moved_to(InputState::Rejected, None);
             return Ok((Disposition::Rejected, self.turn_away(input, status, &why)));
         }

@@ -50,3 +50,21 @@ fn attachments(input: &Input) -> String {
         count => format!("[{count} attachments] "),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::types::{Authority, Caller, InputState, InputStatus, Mode};
+
+    #[test]
+    fn a_summary_has_a_hundred_lines_and_then_a_count() {
+        let folded = |number: usize| Folded {
+            status: InputStatus::new("id".into(), InputState::Queued, Mode::Steer),
+            owner: Caller::from(Authority::admin()).owner,
+            line: number.to_string(),
+            _hold: None,
+        };
+        let summary = summary(&(1..=103).map(folded).map(Arc::new).collect::<Vec<_>>());
+        assert!(summary.contains("]\n- 1\n- 2\n") && summary.ends_with("\n- 100\n- and 3 more"));
+    }
+}

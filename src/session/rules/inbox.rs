@@ -101,6 +101,13 @@ pub(crate) struct OpenQuestion {
     pub asker: mpsc::Sender<StepAnswer>,
 }
 
+impl Run {
+    pub fn new(id: RunId, lead: Arc<Input>, steerability: Steerability) -> Self {
+        let (unanswered, calls, questions) = Default::default();
+        Self { id, lead, steerability, unanswered, calls, questions }
+    }
+}
+
 impl Entry {
     pub fn is_summary(&self) -> bool {
         self.input.origin == Origin::Summary

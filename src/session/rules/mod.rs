@@ -96,6 +96,8 @@ struct Facts {
     known: HashMap<InputId, InputRecord>,
     /// Inputs that make this session panic.
     condemned: HashSet<InputId>,
+    /// How the last run's task ended, so that a panic before that is stored does not lose it.
+    last_end: Option<turn::End>,
     /// The actor has restarted, so any request may be a repeat.
     restarted: bool,
     /// The stored inbox is this process's own, and not left over from another.
@@ -254,6 +256,9 @@ impl Rules {
     fn adopt(&mut self, Draft { state, out, requests, .. }: Draft, now: Instant) {
         (self.state, self.memory, self.retry) = (state, Memory::Recovered, None);
         self.facts.known.clear();
+        self.facts
+            .last_end
+            .take_if(|end| self.state.run.as_ref().is_none_or(|run| run.id != end.run));
         self.effects.extend(out.effects);
         if let Some((run, prompt)) = out.start {
             self.start_task(run, prompt, now);

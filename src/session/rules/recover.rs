@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc, time::Instant};
 
 use super::{
     Arrival, Decision, Effect, Memory, Pending, Request, Rules,
-    inbox::{Entry, Stage},
+    inbox::{Entry, Run, Stage},
     request::unasked,
 };
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
     store::{Loaded, OpenRun},
     types::{
         AbortCause, Error, Input, InputId, InputRecord, InputState, InputStatus, Origin,
-        RunOutcome, Wait,
+        RunOutcome, Steerability, Wait,
     },
 };
 
@@ -33,8 +33,7 @@ impl Request for Recovery {
             let consumed = self.open.iter().map(|(record, _)| record).filter(is_consumed);
             let unanswered =
                 consumed.map(|record| (record.input.clone(), record.status.clone())).collect();
-            decision.close_calls(run.id, &run.calls, &[]);
-            decision.close_run(run.id, unanswered, RunOutcome::Aborted { cause: self.cause });
+            decision.close_left_over(run, unanswered, self.cause)?;
         }
         for (record, arrival) in self.open.iter().filter(|(record, _)| !is_consumed(&record)) {
             let InputRecord { input, status, .. } = record;
@@ -69,6 +68,27 @@ impl Request for Settled {
 }
 
 impl Decision<'_> {
+    /// Ends a run that has no task any more: as it really ended, if that is known.
+    fn close_left_over(
+        &mut self,
+        run: &OpenRun,
+        unanswered: Vec<(Arc<Input>, InputStatus)>,
+        cause: AbortCause,
+    ) -> Result<(), Error> {
+        let end = self.facts.last_end.as_ref().filter(|end| end.run == run.id);
+        if let (Some(end), Some((lead, _))) = (end, unanswered.first()) {
+            let run = Run {
+                calls: run.calls.clone(),
+                ..Run::new(run.id, lead.clone(), Steerability::Never)
+            };
+            self.state.run = Some(Run { unanswered, ..run });
+            return end.decide(self);
+        }
+        self.close_calls(run.id, &run.calls, &[]);
+        self.close_run(run.id, unanswered, RunOutcome::Aborted { cause });
+        Ok(())
+    }
+
     fn requeue(&mut self, arrival: &Arrival, InputRecord { status, place, .. }: &InputRecord) {
         let entry =
             arrival.entry(status.clone(), *place, self.settings_for(arrival).debounce.value);
@@ -206,6 +226,7 @@ impl Rules {
         }
         rules.facts.jobs = std::mem::take(&mut self.facts.jobs);
         rules.facts.draining = self.facts.draining;
+        rules.facts.last_end = self.facts.last_end.take();
         rules.facts.restarted = true;
         rules.facts.owns_inbox = self.facts.owns_inbox || self.memory == Memory::Recovered;
         Salvage { rules, suspect }

@@ -102,7 +102,9 @@ impl Rules {
             (None, Some(error)) => Ending::Failed(error.to_string().into()),
             (None, None) => ending,
         };
-        self.request(unasked(End { run, ending, launched: live.launched_ids() }), now);
+        let end = End { run, ending, launched: live.launched_ids() };
+        self.facts.last_end = Some(end.clone());
+        self.request(unasked(end), now);
     }
 
     /// The run's task is gone and never said so.

@@ -23,6 +23,7 @@ pub(crate) enum Ending {
     Aborted(AbortCause),
 }
 
+#[derive(Clone)]
 pub(super) struct End {
     pub run: RunId,
     pub ending: Ending,
@@ -79,14 +80,7 @@ impl Decision<'_> {
         let dormant = self.state.inbox.iter_mut().filter(|entry| entry.stage == Stage::Dormant);
         dormant.for_each(|entry| entry.stage = Stage::Due);
 
-        let mut run = Run {
-            id: RunId::generate(),
-            lead: first.input.clone(),
-            steerability: first.steerability,
-            unanswered: Vec::new(),
-            calls: Vec::new(),
-            questions: Vec::new(),
-        };
+        let mut run = Run::new(RunId::generate(), first.input.clone(), first.steerability);
         self.out.events.push(EventKind::RunStarted { run_id: run.id });
         let inputs: Vec<_> =
             [first].into_iter().chain(rest).map(|entry| self.consume(&mut run, &entry)).collect();
