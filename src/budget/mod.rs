@@ -12,6 +12,8 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use self::actor::{Budget, Mail};
 pub use self::rules::Background;
+#[cfg(feature = "cli")]
+pub(crate) use self::rules::SLOTS;
 use crate::{
     lane::{Holding, Pool, Seat},
     supervise::Fatal,

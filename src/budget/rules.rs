@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::lane::Sharing;
 
-const SLOTS: usize = 3;
+pub(crate) const SLOTS: usize = 3;
 const REVIEWS: &str = "review";
 
 /// The kind of work that asks for a background slot.
