@@ -30,12 +30,17 @@
 
 mod budget;
 mod channel;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod config;
 mod feed;
 mod lane;
 mod runtime;
 #[cfg(feature = "script")]
 pub mod script;
+#[cfg(feature = "server")]
+pub mod server;
 mod service;
 mod session;
 mod steering;

@@ -1,0 +1,151 @@
+//! The commands and their arguments.
+
+use std::{num::NonZeroUsize, path::PathBuf};
+
+use clap::{Parser, Subcommand};
+
+use crate::types::{InputId, SessionKey};
+
+/// The session of a command that names none.
+pub(super) const DEFAULT_SESSION: &str = "main";
+
+/// Decides what happens when a message reaches an AI agent that is already busy.
+#[derive(Parser)]
+#[command(name = "turnlane", version)]
+pub(super) struct Args {
+    /// The configuration file [default: $TURNLANE_CONFIG, else ./config.toml, else none]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    #[command(flatten)]
+    Service(ServiceCommand),
+    /// Run actor message scripts
+    Script {
+        /// Script files, or folders of them
+        #[arg(required = true, value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        /// Rewrite each script's expected trace to what happened
+        #[arg(long)]
+        update: bool,
+    },
+}
+
+/// The commands that work on a state directory.
+#[derive(Subcommand)]
+pub(super) enum ServiceCommand {
+    /// Talk to an agent, and keep typing while it works
+    Chat {
+        #[command(flatten)]
+        session: Session,
+    },
+    /// Send one message and print the answer
+    Agent {
+        /// What to say
+        #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true)]
+        message: String,
+        #[command(flatten)]
+        session: Session,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Run the service and its HTTP API
+    Serve,
+    /// Show whether the service runs, and what waits in it
+    Status(Format),
+    /// Show each lane's slots and how many are taken
+    Lanes(Format),
+    /// List, read and delete sessions
+    #[command(subcommand)]
+    Sessions(SessionsCommand),
+    /// List, read, cancel and resend inputs
+    #[command(subcommand)]
+    Inputs(InputsCommand),
+}
+
+#[derive(Subcommand)]
+pub(super) enum SessionsCommand {
+    /// List the stored sessions, newest first
+    List(Listing),
+    /// Print a session's transcript, oldest first
+    History {
+        /// The session
+        key: SessionKey,
+        #[command(flatten)]
+        listing: Listing,
+    },
+    /// Delete an idle session with its transcript, inputs and events
+    Delete {
+        /// The session
+        key: SessionKey,
+    },
+}
+
+#[derive(Subcommand)]
+pub(super) enum InputsCommand {
+    /// List the inputs that wait, are with a run or were interrupted, newest first
+    List {
+        /// Only this session's
+        #[arg(long, short, value_name = "KEY")]
+        session: Option<SessionKey>,
+        #[command(flatten)]
+        listing: Listing,
+    },
+    /// Show an input and what has become of it
+    Show {
+        /// The input
+        id: InputId,
+        #[command(flatten)]
+        session: Session,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Remove a waiting or interrupted input, or abort the run that it started
+    Cancel {
+        /// The input, or the active run
+        id: InputId,
+        #[command(flatten)]
+        session: Session,
+    },
+    /// Queue interrupted inputs again
+    Resend {
+        /// The input
+        #[arg(required_unless_present = "all", conflicts_with = "all")]
+        id: Option<InputId>,
+        /// Every interrupted input, oldest first
+        #[arg(long)]
+        all: bool,
+        /// The session [default: main; with --all, every session]
+        #[arg(long, short, value_name = "KEY")]
+        session: Option<SessionKey>,
+        #[command(flatten)]
+        format: Format,
+    },
+}
+
+#[derive(clap::Args)]
+pub(super) struct Session {
+    /// The session: a name, or agent:<agent>:<name>
+    #[arg(long = "session", short = 's', value_name = "KEY", default_value = DEFAULT_SESSION)]
+    pub key: SessionKey,
+}
+
+#[derive(clap::Args, Clone, Copy)]
+pub(super) struct Format {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(clap::Args, Clone, Copy)]
+pub(super) struct Listing {
+    /// Only the newest N
+    #[arg(long, value_name = "N")]
+    pub limit: Option<NonZeroUsize>,
+    #[command(flatten)]
+    pub format: Format,
+}

@@ -1,0 +1,59 @@
+//! `turnlane status` and `turnlane lanes`.
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::{args::Format, output, service::Service};
+use crate::{config::Config, types::ServiceView};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Status {
+    /// Where the service listens. With none, the counts are the store's.
+    address: Option<SocketAddr>,
+    state_dir: PathBuf,
+    #[serde(flatten)]
+    view: ServiceView,
+}
+
+pub(super) async fn status(config: Config, format: Format) -> Result<()> {
+    let state_dir = config.state_dir()?;
+    let service = Service::find(config)?;
+    let address = match &service {
+        Service::Remote(client) => Some(client.address()?),
+        _ => None,
+    };
+    let view = service.status().await?;
+    if format.json {
+        return output::json(&Status { address, state_dir, view });
+    }
+    let running = address.map(|address| format!("running at http://{address}"));
+    let ServiceView { waiting, consumed, interrupted, .. } = view;
+    let inputs = format!("{waiting} waiting, {consumed} with a run, {interrupted} interrupted");
+    output::fields([
+        ("service", running.or(Some("not running; this is what the store holds".into()))),
+        ("state", Some(state_dir.display().to_string())),
+        ("sessions", Some(format!("{} stored, {} in memory", view.sessions, view.live_sessions))),
+        ("inputs", Some(inputs)),
+    ])
+}
+
+pub(super) async fn lanes(config: Config, format: Format) -> Result<()> {
+    let service = Service::find(config)?;
+    let lanes = service.status().await?.lanes;
+    if matches!(service, Service::Stored(..)) {
+        output::aside("note: no service is running; these are the configured limits");
+    }
+    let header = ["LANE", "SLOTS", "PER TENANT", "ACTIVE", "WAITING"];
+    output::list(format, &lanes, "No lanes.", header, |lane| {
+        [
+            lane.name.to_string(),
+            lane.slots.to_string(),
+            lane.per_tenant.map_or("-".into(), |share| share.to_string()),
+            lane.active.to_string(),
+            lane.waiting.to_string(),
+        ]
+    })
+}

@@ -1,0 +1,79 @@
+//! `turnlane serve`.
+
+use std::time::Duration;
+
+use actix_web::{App, HttpServer};
+use anyhow::{Context, Result, bail};
+use backon::{ConstantBuilder, Retryable};
+
+use super::{contact, signals::Signals};
+use crate::{
+    config::Config,
+    server::Api,
+    service::{Builder, Handle},
+    types::Authority,
+};
+
+/// How long clients get to read their last answers once the service has drained.
+const LAST_WORDS: Duration = Duration::from_secs(2);
+
+pub(super) async fn run(config: Config) -> Result<()> {
+    let handle = Builder::new(config).start().await?;
+    let mut signals = Signals::listen()?;
+    let (server, listening) = match listen(&handle).await {
+        Ok(started) => started,
+        Err(error) => {
+            handle.shutdown().await;
+            return Err(error);
+        }
+    };
+    let (control, mut serving) = (server.handle(), actix_rt::spawn(server));
+    tokio::select! {
+        _ = signals.next() => tracing::info!("draining; a second signal ends it at once"),
+        fault = handle.fault() => return Err(fault.into()),
+        ended = &mut serving => {
+            drop(listening);
+            handle.shutdown().await;
+            ended??;
+            bail!("the HTTP server stopped by itself");
+        }
+    }
+
+    // The port is given up first, so that it is free for a successor that waits for the directory.
+    // Requests and event streams that are open carry on through the drain.
+    drop(listening);
+    let closed = control.stop(true);
+    tokio::select! {
+        () = handle.shutdown() => drop(tokio::time::timeout(LAST_WORDS, closed).await),
+        fault = handle.fault() => return Err(fault.into()),
+        _ = signals.next() => bail!("the drain was cut short; the next start recovers its runs"),
+    }
+    tracing::info!("stopped");
+    Ok(())
+}
+
+async fn listen(handle: &Handle) -> Result<(actix_web::dev::Server, contact::Listening)> {
+    let (directory, bind) = (handle.config().state_dir()?, handle.config().server.bind);
+    let token = match contact::token(&directory)? {
+        Some(token) => token,
+        None => contact::generate_token(&directory)?,
+    };
+    let api = Api::new(handle.clone(), move |request| token.is_on(request).then(Authority::admin));
+    let server = || {
+        let api = api.clone();
+        let server = HttpServer::new(move || App::new().service(api.scope("")));
+        std::future::ready(server.bind(bind))
+    };
+    // A predecessor's port can outlast its hold on the directory by an instant.
+    let patience = ConstantBuilder::new().with_delay(Duration::from_millis(100)).with_max_times(10);
+    let server = server
+        .retry(patience)
+        .await
+        .with_context(|| format!("cannot listen on {bind} (`server.bind`)"))?;
+    let address = *server.addrs().first().context("no address was bound")?;
+    let listening = contact::announce(&directory, address)?;
+    tracing::info!("listening on http://{address}, with the state in {}", directory.display());
+    // The drain has its own limits, and `run` cuts off whatever outlasts it.
+    let for_ever = u32::MAX.into();
+    Ok((server.disable_signals().shutdown_timeout(for_ever).tcp_nodelay(true).run(), listening))
+}

@@ -1,0 +1,5 @@
+//! The `turnlane` command.
+
+fn main() -> std::process::ExitCode {
+    turnlane::cli::main()
+}

@@ -1,0 +1,97 @@
+//! The one shape that every refusal has: a status and `{"error":{"code","message"}}`.
+
+use std::fmt::Display;
+
+use actix_web::{
+    HttpRequest, HttpResponse, ResponseError,
+    http::{StatusCode, header},
+    web::Json,
+};
+use serde_json::{Value, json};
+
+use crate::types::{Error, text};
+
+/// What a route returns.
+pub(super) type Answer<T> = Result<Json<T>, Failure>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub(super) struct Failure {
+    status: StatusCode,
+    code: &'static str,
+    message: String,
+}
+
+impl Failure {
+    /// Messages can quote the request, so they are cut to one line.
+    fn new(status: StatusCode, code: &'static str, message: impl Display) -> Self {
+        Self { status, code, message: text::line(&message.to_string(), 600) }
+    }
+
+    pub fn unauthorized() -> Self {
+        let fix = "credentials are missing or wrong; send `Authorization: Bearer <token>`";
+        Self::new(StatusCode::UNAUTHORIZED, "unauthorized", fix)
+    }
+
+    pub fn too_large(limit: usize) -> Self {
+        let cause =
+            format!("the request is over the limit of {limit} bytes (`limits.request_bytes`)");
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", cause)
+    }
+
+    pub fn in_url(error: impl Display, _: &HttpRequest) -> actix_web::Error {
+        Self::from(Error::Invalid(error.to_string())).into()
+    }
+
+    pub async fn no_route(request: HttpRequest) -> HttpResponse {
+        let cause = format!("there is no route `{}`", request.uri().path());
+        Self::from(Error::NotFound(cause)).error_response()
+    }
+
+    pub async fn no_method(request: HttpRequest) -> HttpResponse {
+        let cause = format!("`{}` does not take {}", request.uri().path(), request.method());
+        Self::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", cause).error_response()
+    }
+
+    pub fn body(&self) -> Value {
+        json!({ "error": { "code": self.code, "message": self.message } })
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let status = match error {
+            Error::Invalid(_) => StatusCode::BAD_REQUEST,
+            Error::Forbidden(_) => StatusCode::FORBIDDEN,
+            Error::NotFound(_) => StatusCode::NOT_FOUND,
+            Error::Conflict(_) | Error::TooLate(_) | Error::Deadlock(_) | Error::RunStopped => {
+                StatusCode::CONFLICT
+            }
+            Error::TooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
+            Error::Overloaded { .. } => StatusCode::TOO_MANY_REQUESTS,
+            Error::Store(_) | Error::ShuttingDown => StatusCode::SERVICE_UNAVAILABLE,
+            Error::Config(_) | Error::Fault(_) => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self::new(status, error.code(), error)
+    }
+}
+
+impl ResponseError for Failure {
+    fn status_code(&self) -> StatusCode {
+        self.status
+    }
+
+    fn error_response(&self) -> HttpResponse {
+        let mut response = HttpResponse::build(self.status);
+        match self.status {
+            StatusCode::UNAUTHORIZED => {
+                _ = response.insert_header((header::WWW_AUTHENTICATE, "Bearer"))
+            }
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                response.insert_header((header::RETRY_AFTER, 1));
+            }
+            _ => {}
+        }
+        response.json(self.body())
+    }
+}

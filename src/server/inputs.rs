@@ -1,0 +1,136 @@
+//! The routes that send, read and change inputs.
+
+use actix_web::{
+    HttpResponse,
+    web::{Json, Path, Query},
+};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{
+    access::Admitted,
+    body::{Body, OnBehalf},
+    failure::{Answer, Failure},
+};
+use crate::{
+    service::Handle,
+    types::{Cancelled, Error, InputId, InputRecord, InputStatus, NewInput, Page, Paging, Receipt},
+};
+
+/// A session's key and an input's id.
+type Named = Path<(String, InputId)>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Patience {
+    #[serde(default)]
+    wait: bool,
+}
+
+pub(super) async fn submit(
+    handle: Admitted,
+    key: Path<String>,
+    patience: Query<Patience>,
+    Body(input): Body<NewInput>,
+) -> Result<HttpResponse, Failure> {
+    let receipt = handle.submit(&*key, input).await?;
+    if !patience.wait {
+        return Ok(HttpResponse::Accepted().json(receipt));
+    }
+    let status = outcome(&handle, &key, &receipt.status.id).await?;
+    Ok(HttpResponse::Ok().json(Receipt { status, position: None, ..receipt }))
+}
+
+pub(super) async fn show(
+    handle: Admitted,
+    named: Named,
+    patience: Query<Patience>,
+) -> Answer<InputRecord> {
+    let (key, id) = &*named;
+    let mut record = handle.input(key, id).await?;
+    if patience.wait {
+        record.status = outcome(&handle, key, id).await?;
+    }
+    Ok(Json(record))
+}
+
+/// An input's outcome with its reply, whichever input carries that.
+async fn outcome(handle: &Handle, key: &str, id: &InputId) -> Result<InputStatus, Error> {
+    let status = handle.outcome(key, id).await?;
+    Ok(InputStatus { reply: handle.reply(key, &status).await?, ..status })
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Listing {
+    session: Option<String>,
+    cursor: Option<i64>,
+    limit: Option<usize>,
+}
+
+pub(super) async fn list(handle: Admitted, query: Query<Listing>) -> Answer<Page<InputRecord>> {
+    let paging = Paging { cursor: query.cursor, limit: query.limit };
+    Ok(Json(handle.open_inputs(query.session.as_deref(), paging).await?))
+}
+
+pub(super) async fn cancel(
+    handle: Admitted,
+    named: Named,
+    Body(by): Body<OnBehalf>,
+) -> Answer<Cancelled> {
+    Ok(Json(by.narrow(&handle)?.cancel(&named.0, &named.1).await?))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Edit {
+    text: String,
+    sender: Option<String>,
+}
+
+pub(super) async fn edit(
+    handle: Admitted,
+    named: Named,
+    Body(Edit { text, sender }): Body<Edit>,
+) -> Answer<InputStatus> {
+    Ok(Json(OnBehalf { sender }.narrow(&handle)?.edit(&named.0, &named.1, &text).await?))
+}
+
+pub(super) async fn move_to_front(
+    handle: Admitted,
+    named: Named,
+    Body(by): Body<OnBehalf>,
+) -> Answer<InputStatus> {
+    Ok(Json(by.narrow(&handle)?.move_to_front(&named.0, &named.1).await?))
+}
+
+pub(super) async fn promote(
+    handle: Admitted,
+    named: Named,
+    Body(by): Body<OnBehalf>,
+) -> Answer<InputStatus> {
+    Ok(Json(by.narrow(&handle)?.promote(&named.0, &named.1).await?))
+}
+
+pub(super) async fn resend(
+    handle: Admitted,
+    named: Named,
+    Body(by): Body<OnBehalf>,
+) -> Result<HttpResponse, Failure> {
+    Ok(HttpResponse::Accepted().json(by.narrow(&handle)?.resend(&named.0, &named.1).await?))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Within {
+    pub session: Option<String>,
+}
+
+pub(super) async fn resend_all(
+    handle: Admitted,
+    within: Query<Within>,
+    Body(by): Body<OnBehalf>,
+) -> Result<HttpResponse, Failure> {
+    let receipts = by.narrow(&handle)?.resend_all(within.session.as_deref()).await?;
+    Ok(HttpResponse::Accepted().json(json!({ "items": receipts })))
+}
