@@ -85,6 +85,7 @@ const RELAY: &[(u32, &str)] = &[
 
 fn text(pattern: &str) -> BoxedStrategy<String> {
     let pattern = pattern
+        .replace('.', "[.]")
         .replace(" S", " (a|a|a|b|c)")
         .replace("ID", "(x|g1|m[1-9]|m1[0-9])")
         .replace("WHO", "( from=(alice|bob))?");

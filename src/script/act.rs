@@ -34,6 +34,7 @@ impl Stage<'_> {
                 });
             }
             Command::Limit(lane, limit) => {
+                wings.promises.lock().limit_set(lane.into(), limit.slots.get());
                 let set = handle.set_lane_limit(lane, *limit);
                 self.call(lane.clone(), async { set });
             }

@@ -35,7 +35,8 @@ pub(super) struct Promises {
     background: Vec<bool>,
     receipts: Vec<Receipt>,
     deleted: Vec<String>,
-    active: HashMap<LaneName, usize>,
+    /// The most that each lane could rightly have had active since it was last seen.
+    ceilings: HashMap<LaneName, usize>,
     last_seq: u64,
 }
 
@@ -147,9 +148,15 @@ impl Promises {
         self.deleted.push(session.into());
     }
 
+    pub fn limit_set(&mut self, lane: LaneName, slots: usize) {
+        let ceiling = self.ceilings.entry(lane).or_default();
+        *ceiling = slots.max(*ceiling);
+    }
+
     pub fn check_lanes(&mut self, lanes: &[LaneView], waiting_parts: &[Part]) -> Check {
         for lane in lanes.iter().filter(|lane| !lane.name.is_background()) {
-            let before = self.active.insert(lane.name.clone(), lane.active).unwrap_or(0);
+            let before =
+                self.ceilings.insert(lane.name.clone(), lane.active.max(lane.slots)).unwrap_or(0);
             ensure!(
                 lane.active <= lane.slots.max(before),
                 "4: lane `{}` is over its limit",

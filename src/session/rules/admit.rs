@@ -155,8 +155,8 @@ impl Decision<'_> {
 
     /// The status of the input that this one repeats. Repeating an interrupted one resends it.
     fn repeat_of(&mut self, arrival: &Arrival) -> Result<Option<InputStatus>, Error> {
-        let may_repeat = arrival.named || self.facts.restarted;
-        let Some((stored, status)) = may_repeat.then(|| self.recall(&arrival.input.id)).flatten()
+        let Some((stored, status)) =
+            arrival.named.then(|| self.recall(&arrival.input.id)).flatten()
         else {
             return Ok(None);
         };

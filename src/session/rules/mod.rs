@@ -98,7 +98,7 @@ struct Facts {
     condemned: HashSet<InputId>,
     /// How the last run's task ended, so that a panic before that is stored does not lose it.
     last_end: Option<turn::End>,
-    /// The actor has restarted, so any request may be a repeat.
+    /// The actor has restarted, so it loads the session without being asked.
     restarted: bool,
     /// The stored inbox is this process's own, and not left over from another.
     owns_inbox: bool,
@@ -128,6 +128,8 @@ pub(crate) struct Rules {
     state: State,
     facts: Facts,
     draft: Option<Draft>,
+    /// The write that was in flight when the actor panicked.
+    orphan: Option<Draft>,
     backlog: VecDeque<Box<dyn Pending>>,
     /// Requests from a failed write that cannot be refused. They go first in every draft.
     owed: Vec<Box<dyn Pending>>,
@@ -151,6 +153,7 @@ impl Rules {
             state: State::default(),
             facts: Facts::default(),
             draft: None,
+            orphan: None,
             backlog: VecDeque::new(),
             owed: Vec::new(),
             retry: None,
@@ -178,8 +181,12 @@ impl Rules {
 
     /// Takes the outcome of the write in flight.
     pub fn committed(&mut self, committed: Committed, now: Instant) {
-        let Some(draft) = self.draft.take_if(|draft| draft.in_flight) else { return };
+        let is_orphan = self.orphan.is_some();
+        let draft = self.orphan.take().or_else(|| self.draft.take_if(|draft| draft.in_flight));
+        let Some(draft) = draft else { return };
         match committed {
+            // The load that is queued behind it will bring its changes.
+            Committed::Done(_) if is_orphan => self.announce(draft.out.effects, draft.requests),
             Committed::Done(row) => {
                 self.row = row;
                 self.adopt(draft, now);
@@ -259,7 +266,6 @@ impl Rules {
         self.facts
             .last_end
             .take_if(|end| self.state.run.as_ref().is_none_or(|run| run.id != end.run));
-        self.effects.extend(out.effects);
         if let Some((run, prompt)) = out.start {
             self.start_task(run, prompt, now);
         }
@@ -270,10 +276,15 @@ impl Rules {
         }
         // Offers go ahead of receipts: a steer that is acknowledged is there for the next boundary.
         self.sync_offers();
-        self.effects.extend(requests.into_iter().map(|request| Effect::Answer(request, Ok(()))));
+        self.announce(out.effects, requests);
         if self.facts.draining.is_none() && self.state.run.is_none() {
             self.effects.extend(self.facts.jobs.grant(&self.state).map(Effect::Grant));
         }
+    }
+
+    fn announce(&mut self, effects: Vec<Effect>, requests: Vec<Box<dyn Pending>>) {
+        let answers = requests.into_iter().map(|request| Effect::Answer(request, Ok(())));
+        self.effects.extend(effects.into_iter().chain(answers));
     }
 
     /// Answers the requests that could not be stored, and keeps those that must be.

@@ -202,12 +202,20 @@ impl Rules {
     pub fn salvage(&mut self, now: Instant) -> Salvage {
         let mut rules = Self::new(self.key.clone(), self.config.clone(), now);
         let mut suspect = self.starting.take();
+        let mut was_sent = true;
         for effect in self.effects.drain(..) {
             match effect {
                 Effect::Answer(..) | Effect::Grant(_) => rules.effects.push_back(effect),
+                Effect::Write(_) => was_sent = false,
                 _ => {}
             }
         }
+        let in_flight = self.draft.take_if(|draft| draft.in_flight && was_sent);
+        rules.orphan = self.orphan.take().or(in_flight);
+        rules
+            .orphan
+            .iter_mut()
+            .for_each(|draft| draft.requests.retain(|request| !request.is_owed()));
         let drafted = self.draft.take().map(|draft| draft.requests).unwrap_or_default();
         let unanswered = drafted.into_iter().chain(self.backlog.drain(..));
         // What is owed concerns a run or a load that this restart replaces.
