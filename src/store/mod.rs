@@ -180,5 +180,6 @@ impl Store {
 #[cfg(feature = "script")]
 pub(crate) fn open_for_reading(directory: &Path) -> Result<Option<Reader>, Error> {
     let path = directory.join(DATABASE);
-    path.exists().then(|| Reader::open(&path)).transpose()
+    // A directory that cannot be looked into is not an empty one: opening it reports why.
+    path.try_exists().unwrap_or(true).then(|| Reader::open(&path)).transpose()
 }
