@@ -85,14 +85,16 @@ enum Stage {
 
 impl Chat<'_> {
     async fn run(&mut self, is_demo: bool) -> Result<()> {
-        self.greet(is_demo).await?;
+        self.greet(is_demo)?;
         self.take_stock().await?;
         loop {
             self.screen.show(self.story.take()).await?;
             match self.stage {
                 Stage::Left => return Ok(()),
                 Stage::Finishing if !self.story.awaits_outcomes() => break,
-                Stage::Finishing if self.story.abandon_questions() => self.interrupt().await,
+                Stage::Finishing if let Some(run) = self.story.abandon_question() => {
+                    self.service.cancel(self.key, &run.to_string().into()).await?;
+                }
                 _ => self.step().await?,
             }
         }
@@ -122,7 +124,7 @@ impl Chat<'_> {
         Ok(())
     }
 
-    async fn greet(&mut self, is_demo: bool) -> Result<()> {
+    fn greet(&mut self, is_demo: bool) -> Result<()> {
         if self.screen.is_terminal() {
             let place = match self.service {
                 Service::Remote(client) => format!("on the service at {}", client.address()?),

@@ -1,6 +1,6 @@
 //! What the chat says about receipts and events. It has no I/O.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use crate::types::{
     AbortCause, Disposition, Event, EventKind, Health, InputId, InputState, InputStatus, Question,
@@ -33,7 +33,8 @@ pub(super) struct Story {
     open: HashMap<InputId, Sent>,
     /// The words shown since the model last began to speak.
     streamed: String,
-    questions: HashSet<QuestionId>,
+    /// The open questions, and who asks each.
+    questions: HashMap<QuestionId, RunId>,
     /// The last run whose failure was told. It fails all its inputs for the one reason.
     mourned: Option<RunId>,
     unanswered: usize,
@@ -43,6 +44,7 @@ struct Sent {
     quote: String,
     /// The state that the person last heard of.
     state: InputState,
+    run: Option<RunId>,
 }
 
 impl Story {
@@ -60,14 +62,14 @@ impl Story {
         self.unanswered
     }
 
-    /// Gives up on the open questions, and says whether there were any.
-    pub fn abandon_questions(&mut self) -> bool {
-        let were_open = !std::mem::take(&mut self.questions).is_empty();
-        if were_open {
-            self.warn("The input has ended, so nobody can answer that.");
-            self.unanswered += 1;
-        }
-        were_open
+    /// Gives up on a question of a run that has one of this chat's inputs, and returns that run.
+    pub fn abandon_question(&mut self) -> Option<RunId> {
+        let is_ours = |run: &RunId| self.open.values().any(|sent| sent.run == Some(*run));
+        let run = self.questions.values().copied().find(is_ours)?;
+        self.questions.retain(|_, asker| *asker != run);
+        self.warn("The input has ended, so nobody can answer that.");
+        self.unanswered += 1;
+        Some(run)
     }
 
     pub fn typed(&mut self, line: &str) {
@@ -131,7 +133,7 @@ impl Story {
             Disposition::Answer => InputState::Consumed,
             _ => status.state,
         };
-        self.open.insert(status.id.clone(), Sent { quote, state });
+        self.open.insert(status.id.clone(), Sent { quote, state, run: status.run_id });
         if status.state.is_outcome() {
             self.input(&status);
         }
@@ -158,7 +160,7 @@ impl Story {
                 }
             }
             EventKind::Asked(question) => self.question(question),
-            EventKind::QuestionClosed { id } if self.questions.remove(id) => {
+            EventKind::QuestionClosed { id } if self.questions.remove(id).is_some() => {
                 self.note("the question has closed");
             }
             EventKind::Delayed { lane, .. } => self.note(format!("waiting for a slot in `{lane}`")),
@@ -169,7 +171,7 @@ impl Story {
     }
 
     fn question(&mut self, question: &Question) {
-        if self.questions.insert(question.id) {
+        if self.questions.insert(question.id, question.run_id).is_none() {
             let hint = if question.approval { " (yes/no)" } else { "" };
             self.ask(format!("{}{hint}", question.text));
         }
@@ -183,10 +185,10 @@ impl Story {
         if let Some(original) = status.linked_to.as_ref().and_then(|id| self.open.get(id))
             && status.state == InputState::Queued
         {
-            let copy = Sent { quote: original.quote.clone(), state: status.state };
+            let copy = Sent { quote: original.quote.clone(), state: status.state, run: None };
             self.open.entry(status.id.clone()).or_insert(copy);
         }
-        let Some(Sent { quote, state }) = self.open.remove(&status.id) else { return };
+        let Some(Sent { quote, state, .. }) = self.open.remove(&status.id) else { return };
         match status.state {
             InputState::Consumed if state != InputState::Consumed => {
                 self.note(format!("the agent has read {quote}"));
@@ -199,7 +201,8 @@ impl Story {
         if status.state.is_outcome() {
             self.unanswered += usize::from(came_to_nothing(status));
         } else {
-            self.open.insert(status.id.clone(), Sent { quote, state: status.state });
+            let sent = Sent { quote, state: status.state, run: status.run_id };
+            self.open.insert(status.id.clone(), sent);
         }
     }
 
