@@ -1,0 +1,82 @@
+//! An OpenAI-compatible server. The first word of the last message says what it does.
+//!
+//! | Word | |
+//! |---|---|
+//! | `hold` | says `holding `, and `released` once the test lets it |
+//! | `ask` | calls `ask_user` |
+//! | `tools` | calls two tools that do not exist |
+//! | `fail` | refuses the request |
+//! | any other | echoes the message |
+
+use std::{convert::Infallible, net::SocketAddr, sync::Arc};
+
+use actix_web::{App, HttpResponse, HttpServer, dev::ServerHandle, web};
+use futures_util::{StreamExt, stream};
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+
+pub struct Model {
+    pub address: SocketAddr,
+    gate: Arc<Semaphore>,
+    server: ServerHandle,
+}
+
+impl Model {
+    pub fn start() -> Self {
+        let gate = Arc::new(Semaphore::new(0));
+        let data = web::Data::from(gate.clone());
+        let app = move || App::new().app_data(data.clone()).default_service(web::to(complete));
+        let server = HttpServer::new(app).workers(1).disable_signals().tcp_nodelay(true);
+        let server = server.bind("127.0.0.1:0").unwrap();
+        let (address, running) = (server.addrs()[0], server.run());
+        let server = running.handle();
+        std::thread::spawn(|| actix_rt::System::new().block_on(running));
+        Self { address, gate, server }
+    }
+
+    /// Lets one `hold` finish.
+    pub fn release(&self) {
+        self.gate.add_permits(1);
+    }
+}
+
+impl Drop for Model {
+    fn drop(&mut self) {
+        drop(self.server.stop(false));
+    }
+}
+
+async fn complete(gate: web::Data<Semaphore>, request: web::Json<Value>) -> HttpResponse {
+    let last = request["messages"].as_array().unwrap().last().unwrap();
+    let text = last["content"].as_str().unwrap();
+    let call = |index: usize, name: &str| {
+        let function = json!({"name": name, "arguments": r#"{"question":"Which one?"}"#});
+        json!({"index": index, "id": format!("call-{index}"), "function": function})
+    };
+    let word = text.split(' ').next().unwrap();
+    let first = match word {
+        _ if last["role"] == "tool" => json!({"content": format!("the tool said: {text}")}),
+        "hold" => json!({"content": "holding "}),
+        "ask" => json!({"tool_calls": [call(0, "ask_user")]}),
+        "tools" => json!({"tool_calls": [call(0, "first"), call(1, "second")]}),
+        "fail" => return HttpResponse::BadRequest().json(json!({"error": {"message": "no way"}})),
+        _ => json!({"content": format!("echo: {text}")}),
+    };
+    let holds = word == "hold";
+    let rest = async move {
+        let mut delta = json!({});
+        if holds {
+            gate.acquire().await.unwrap().forget();
+            delta = json!({"content": "released"});
+        }
+        chunk(delta, Some("stop")) + "data: [DONE]\n\n"
+    };
+    let chunks = stream::iter([chunk(first, None)]).chain(stream::once(rest));
+    let body = chunks.map(|chunk| Ok::<_, Infallible>(web::Bytes::from(chunk)));
+    HttpResponse::Ok().content_type("text/event-stream").streaming(body)
+}
+
+fn chunk(delta: Value, finish: Option<&str>) -> String {
+    let choice = json!({"index": 0, "delta": delta, "finish_reason": finish});
+    format!("data: {}\n\n", json!({"choices": [choice]}))
+}

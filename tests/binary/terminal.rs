@@ -1,0 +1,131 @@
+//! `chat` on a pseudo-terminal, as a terminal emulator shows it.
+
+use std::{
+    io::{Read, Write},
+    process::Child,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use pty_process::blocking::{Command, Pty};
+
+use crate::support::{PATIENCE, PROGRAM, Site, eventually};
+
+struct Terminal {
+    child: Child,
+    pty: Arc<Pty>,
+    emulator: Arc<Mutex<vt100::Parser>>,
+}
+
+impl Terminal {
+    fn chat(site: &Site) -> Self {
+        let (rows, columns) = (60, 40);
+        let (pty, pts) = pty_process::blocking::open().unwrap();
+        pty.resize(pty_process::Size::new(rows, columns)).unwrap();
+        let command = Command::new(PROGRAM).arg("chat").current_dir(&site.root).env_clear();
+        let child = command.env("TURNLANE_STATE_DIR", site.state()).spawn(pts).unwrap();
+        let emulator = Arc::new(Mutex::new(vt100::Parser::new(rows, columns, 0)));
+        let terminal = Self { child, pty: Arc::new(pty), emulator: emulator.clone() };
+        let (pty, mut bytes) = (terminal.pty.clone(), [0; 4096]);
+        std::thread::spawn(move || {
+            while let Ok(count @ 1..) = (&*pty).read(&mut bytes) {
+                emulator.lock().process(&bytes[..count]);
+            }
+        });
+        terminal.shows("leaves.\n");
+        terminal
+    }
+
+    fn press(&self, keys: &str) {
+        (&*self.pty).write_all(keys.as_bytes()).unwrap();
+    }
+
+    #[track_caller]
+    fn shows(&self, part: &str) {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let rows: Vec<_> = self.emulator.lock().screen().rows(0, u16::MAX).collect();
+            let screen = rows.iter().map(|row| row.trim_end()).collect::<Vec<_>>().join("\n");
+            if screen.contains(part) {
+                return;
+            }
+            assert!(Instant::now() < deadline, "{part:?} is not on the screen:\n{screen}");
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    async fn leaves(mut self) {
+        assert!(
+            eventually("the chat to end", async || self.child.try_wait().unwrap()).await.success()
+        );
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
+
+#[tokio::test]
+async fn a_half_typed_line_survives_streamed_output() {
+    let site = Site::new();
+    let terminal = Terminal::chat(&site);
+    terminal.press("hold\r");
+    terminal.shows("holding\n>\n");
+    terminal.press("a line that is longer than the terminal is wi");
+    terminal.shows("holding\n> a line that is longer than the termina\nl is wi\n\n");
+    site.model.release();
+    terminal.shows(
+        "· started\nholding released\n> a line that is longer than the termina\nl is wi\n\n",
+    );
+    terminal.press("de\r");
+    terminal.shows("· started\necho: a line that is longer than the\nterminal is wide\n>\n\n");
+    terminal.press("\x04");
+    terminal.leaves().await;
+}
+
+#[tokio::test]
+async fn ctrl_c_stops_the_run_and_leaves_when_idle() {
+    let site = Site::new();
+    let terminal = Terminal::chat(&site);
+    terminal.press("hold\r");
+    terminal.shows("holding");
+    terminal.press("\x03");
+    terminal.shows("! The run was aborted (cancelled).");
+    terminal.press("\x03");
+    terminal.leaves().await;
+}
+
+#[tokio::test]
+async fn it_outlives_a_crash_of_the_service_and_offers_to_resend() {
+    let site = Site::new();
+    let server = site.serve().await;
+    let terminal = Terminal::chat(&site);
+    terminal.press("hold\r");
+    terminal.shows("holding");
+    terminal.press("and this\r");
+    terminal.shows("steering");
+    server.kill().await;
+    terminal.shows("The service went away");
+
+    let _server = site.serve().await;
+    terminal.shows("Resend them? (y/n)");
+    terminal.shows("The run was aborted (crash).");
+    terminal.press("y\r");
+    terminal.shows("echo: and this");
+}
+
+#[tokio::test]
+async fn declining_a_resend_keeps_the_inputs() {
+    let site = Site::new();
+    site.crash_with(&["a"]).await;
+    let terminal = Terminal::chat(&site);
+    terminal.shows("\"text of a\"\n? Resend them? (y/n)");
+    terminal.press("n\r\x04");
+    terminal.leaves().await;
+    assert_eq!(site.json(&["inputs", "show", "a"]).await["state"], "interrupted");
+    assert_eq!(site.json(&["sessions", "list"]).await[0]["messages"], 1);
+}
