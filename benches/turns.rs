@@ -16,7 +16,7 @@ const ROUND_TIME: Duration = Duration::from_secs(2);
 /// More than there are sessions, so that the lane is never the limit.
 const LANE_SLOTS: usize = 2048;
 
-fn prompt(turn: u64) -> String {
+fn prompt(turn: i64) -> String {
     format!("Message {turn}: please deploy the current build to staging.")
 }
 
@@ -54,36 +54,55 @@ async fn turnlane(directory: &Path, sessions: usize) -> Result<f64, BoxError> {
             turns
         })
     };
-    let turns: u64 = try_join_all((0..sessions).map(converse)).await?.iter().sum();
+    let turns: i64 = try_join_all((0..sessions).map(converse)).await?.iter().sum();
     let rate = turns as f64 / start.elapsed().as_secs_f64();
     handle.shutdown().await;
     Ok(rate)
 }
 
+/// What the bare loop stores.
+#[derive(Clone, Copy, PartialEq)]
+enum Baseline {
+    /// One row a turn and no index: the least that two commits can write.
+    OneTable,
+    /// The least that does the job: also a unique input id, and a transcript.
+    Ledger,
+}
+
 /// One commit accepts `batch` turns, and a second answers them. Returns turns a second.
-fn bare_sqlite(directory: &Path, batch: u64) -> Result<f64, BoxError> {
-    let mut db = Connection::open(directory.join("bare.sqlite"))?;
+fn bare_sqlite(directory: &Path, baseline: Baseline, batch: i64) -> Result<f64, BoxError> {
+    let db = Connection::open(directory.join("bare.sqlite"))?;
     db.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-         CREATE TABLE turns (id INTEGER PRIMARY KEY, session TEXT NOT NULL, state TEXT NOT NULL,
-                             text TEXT NOT NULL, reply TEXT);",
+         CREATE TABLE inputs (row INTEGER PRIMARY KEY, session, id, state, text, reply);
+         CREATE TABLE messages (row INTEGER PRIMARY KEY, session, role, text);",
     )?;
+    let is_ledger = baseline == Baseline::Ledger;
+    if is_ledger {
+        db.execute_batch("CREATE UNIQUE INDEX ids ON inputs (id, session)")?;
+    }
+    let mut accept = db.prepare("INSERT INTO inputs VALUES (?, ?, ?, 'consumed', ?, NULL)")?;
+    let mut answer = db.prepare("UPDATE inputs SET state = 'answered', reply = ? WHERE row = ?")?;
+    let mut append = db.prepare("INSERT INTO messages VALUES (NULL, ?, ?, ?)")?;
     let (start, mut turns) = (Instant::now(), 0);
     while start.elapsed() < ROUND_TIME {
-        let accept = db.transaction()?;
-        for turn in turns..turns + batch {
-            let mut insert =
-                accept.prepare_cached("INSERT INTO turns VALUES (?, ?, 'consumed', ?, NULL)")?;
-            insert.execute((turn as i64, format!("session-{}", turn % 1000), prompt(turn)))?;
+        for role in ["user", "assistant"] {
+            let commit = db.unchecked_transaction()?;
+            for turn in turns..turns + batch {
+                let (session, mut text) = (turn % 1000, prompt(turn));
+                if role == "user" {
+                    let id = is_ledger.then(|| uuid::Uuid::now_v7().to_string());
+                    accept.execute((turn, session, id, &text))?;
+                } else {
+                    text = reply(&text);
+                    assert_eq!(answer.execute((&text, turn))?, 1);
+                }
+                if is_ledger {
+                    append.execute((session, role, &text))?;
+                }
+            }
+            commit.commit()?;
         }
-        accept.commit()?;
-        let answer = db.transaction()?;
-        for turn in turns..turns + batch {
-            let mut update = answer
-                .prepare_cached("UPDATE turns SET state = 'answered', reply = ? WHERE id = ?")?;
-            assert_eq!(update.execute((reply(&prompt(turn)), turn as i64))?, 1);
-        }
-        answer.commit()?;
         turns += batch;
     }
     Ok(turns as f64 / start.elapsed().as_secs_f64())
@@ -107,25 +126,28 @@ fn median(mut values: Vec<f64>) -> f64 {
 
 fn main() -> Result<(), BoxError> {
     let scratch = || tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"));
-    println!(
-        "fsync {:.0} µs, lane of {LANE_SLOTS} slots, medians of {ROUNDS} rounds",
-        fsync_time(scratch()?.path())?
-    );
-    println!("sessions  turns/s  batch  bare SQLite  ratio (range)");
+    let fsync = fsync_time(scratch()?.path())?;
+    println!("fsync {fsync:.0} µs, a lane of {LANE_SLOTS} slots, medians of {ROUNDS} rounds");
+    let baselines = [("ledger", Baseline::Ledger), ("one table", Baseline::OneTable)];
     for (sessions, batch) in [(1, 1), (1000, 256)] {
-        let (mut ours, mut bare) = (Vec::new(), Vec::new());
+        let (mut ours, mut bare) = (Vec::new(), [Vec::new(), Vec::new()]);
         for _ in 0..ROUNDS {
             ours.push(actix_rt::System::new().block_on(turnlane(scratch()?.path(), sessions))?);
-            bare.push(bare_sqlite(scratch()?.path(), batch)?);
+            for ((_, baseline), rates) in baselines.iter().zip(&mut bare) {
+                rates.push(bare_sqlite(scratch()?.path(), *baseline, batch)?);
+            }
         }
-        let mut ratios: Vec<f64> =
-            ours.iter().zip(&bare).map(|(ours, bare)| 100.0 * ours / bare).collect();
-        ratios.sort_by(f64::total_cmp);
-        let (ours, bare, low, high) = (median(ours), median(bare), ratios[0], ratios[ROUNDS - 1]);
-        println!(
-            "{sessions:8} {ours:8.0} {batch:6} {bare:12.0}  {:.0}% ({low:.0} to {high:.0})",
-            median(ratios)
-        );
+        println!("turnlane, {sessions} sessions: {:.0} turns/s", median(ours.clone()));
+        for ((name, _), rates) in baselines.iter().zip(bare) {
+            let mut ratios: Vec<f64> =
+                ours.iter().zip(&rates).map(|(a, b)| 100.0 * a / b).collect();
+            ratios.sort_by(f64::total_cmp);
+            let (low, high) = (ratios[0], ratios[ROUNDS - 1]);
+            let (rate, ratio) = (median(rates), median(ratios));
+            println!(
+                "  {ratio:.0}% ({low:.0} to {high:.0}) of {name}, batch {batch}: {rate:.0} turns/s"
+            );
+        }
     }
     Ok(())
 }

@@ -1,9 +1,9 @@
-//! The SQL for a session's write.
+//! The SQL for sessions' writes.
 
-use rusqlite::{Connection, Result, params};
+use rusqlite::{CachedStatement, Connection, Result, params};
 
 use super::{Change, Committed, SessionRow, Write, read, sql::Json};
-use crate::types::{Input, InputState, InputStatus, Place};
+use crate::types::{InputState, InputStatus};
 
 /// Applies `writes` inside the caller's transaction. Each result has the number of the write's
 /// last event, if the write was applied.
@@ -12,13 +12,54 @@ pub(super) fn batch(
     writes: &[&Write],
     now: i64,
 ) -> Result<Vec<(Committed, Option<u64>)>> {
-    let mut last_seq = db.prepare_cached("SELECT max(last_seq) FROM events")?;
-    let mut seq: i64 = last_seq.query_row([], |row| row.get(0))?;
-    let apply = |write: &&Write| {
+    let mut batch = Batch::new(db, now)?;
+    writes.iter().map(|write| batch.apply(write)).collect()
+}
+
+/// Holds the statements that every turn uses, since finding one costs a fifth of running it.
+struct Batch<'a> {
+    db: &'a Connection,
+    now: i64,
+    seq: i64,
+    store_input: CachedStatement<'a>,
+    set_status: CachedStatement<'a>,
+    append: CachedStatement<'a>,
+    set_session: CachedStatement<'a>,
+    add_events: CachedStatement<'a>,
+}
+
+impl<'a> Batch<'a> {
+    fn new(db: &'a Connection, now: i64) -> Result<Self> {
+        Ok(Self {
+            db,
+            now,
+            seq: db.prepare_cached("SELECT max(last_seq) FROM events")?.query_row([], |row| row.get(0))?,
+            store_input: db.prepare_cached(
+                "INSERT INTO inputs (state, settled_at, status, id, session, place, accepted_at, input)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
+                 ON CONFLICT (id, session)
+                 DO UPDATE SET state = ?1, settled_at = ?2, status = ?3, place = ?6, input = ?8",
+            )?,
+            set_status: db.prepare_cached(
+                "UPDATE inputs SET state = ?, settled_at = ?, status = ? WHERE id = ? AND session = ?",
+            )?,
+            append: db.prepare_cached(
+                "INSERT INTO messages (session, previous, run, at, message) VALUES (?, ?, ?, ?, ?)",
+            )?,
+            set_session: db.prepare_cached(
+                "UPDATE sessions
+                 SET last_message = ?, messages = messages + ?, updated_at = ?, run = ?, adrift = ?
+                 WHERE id = ?",
+            )?,
+            add_events: db.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?)")?,
+        })
+    }
+
+    fn apply(&mut self, write: &Write) -> Result<(Committed, Option<u64>)> {
         let mut known = Vec::new();
         if let Some(row) = write.row {
             for id in &write.assumed_new {
-                known.extend(read::input_in(db, row.id, id)?);
+                known.extend(read::input_in(self.db, row.id, id)?);
             }
         }
         if !known.is_empty() {
@@ -27,107 +68,89 @@ pub(super) fn batch(
         if write.is_only_a_lookup() {
             return Ok((Committed::Done(write.row), None));
         }
-        let row = session(db, write, now, &mut seq)?;
-        Ok((Committed::Done(row), Some(seq as u64)))
-    };
-    writes.iter().map(apply).collect()
-}
 
-fn session(db: &Connection, write: &Write, now: i64, seq: &mut i64) -> Result<Option<SessionRow>> {
-    let mut row = match write.row {
-        Some(row) => row,
-        None => {
-            let mut create =
-                db.prepare_cached("INSERT INTO sessions (key, updated_at) VALUES (?, ?)")?;
-            SessionRow {
-                id: create.insert(params![write.session.as_str(), now])?,
-                last_message: None,
-            }
+        let mut row = write.row.map_or_else(|| self.create_session(write), Ok)?;
+        for change in &write.changes {
+            self.change(&mut row, change)?;
         }
-    };
-    let mut appended = 0;
-    for change in &write.changes {
+        let appended =
+            write.changes.iter().filter(|change| matches!(change, Change::Append(..))).count();
+        let (run, adrift) =
+            (write.run.as_ref().map(Json), write.run.as_ref().is_some_and(|run| run.adrift));
+        self.set_session.execute(params![
+            row.last_message,
+            appended as i64,
+            self.now,
+            run,
+            adrift,
+            row.id
+        ])?;
+        if !write.events.is_empty() {
+            self.seq += write.events.len() as i64;
+            self.add_events.execute(params![self.seq, row.id, self.now, Json(&write.events)])?;
+        }
+        let row = match write.changes.last() {
+            Some(Change::Erase) => erase(self.db, row).map(|()| None)?,
+            _ => Some(row),
+        };
+        Ok((Committed::Done(row), Some(self.seq as u64)))
+    }
+
+    fn create_session(&self, write: &Write) -> Result<SessionRow> {
+        let mut create =
+            self.db.prepare_cached("INSERT INTO sessions (key, updated_at) VALUES (?, ?)")?;
+        Ok(SessionRow {
+            id: create.insert(params![write.session.as_str(), self.now])?,
+            last_message: None,
+        })
+    }
+
+    fn change(&mut self, row: &mut SessionRow, change: &Change) -> Result<()> {
+        let (session, now) = (row.id, self.now);
         match change {
             Change::Input(status, input) => {
-                let input = input.as_ref().map(|(input, place)| (&**input, *place));
-                set_input(db, row.id, status, input, now)?;
+                let (id, state, settled_at) =
+                    (status.id.as_str(), status.state.as_str(), is_final(status).then_some(now));
+                match input {
+                    Some((input, place)) => self.store_input.execute(params![
+                        state,
+                        settled_at,
+                        Json(status),
+                        id,
+                        session,
+                        place,
+                        now,
+                        Json(input)
+                    ])?,
+                    None => self.set_status.execute(params![
+                        state,
+                        settled_at,
+                        Json(status),
+                        id,
+                        session
+                    ])?,
+                };
             }
             Change::Append(run, message) => {
-                let mut append = db.prepare_cached(
-                    "INSERT INTO messages (session, previous, run, at, message) VALUES (?, ?, ?, ?, ?)",
-                )?;
-                let values = params![row.id, row.last_message, run, now, Json(message)];
-                row.last_message = Some(append.insert(values)?);
-                appended += 1;
+                let values = params![session, row.last_message, run, now, Json(message)];
+                row.last_message = Some(self.append.insert(values)?);
             }
             Change::Profile(profile) => {
-                db.prepare_cached(
-                    "INSERT INTO profiles (session, profile) VALUES (?, ?)
-                     ON CONFLICT DO UPDATE SET profile = excluded.profile",
-                )?
-                .execute(params![row.id, Json(profile)])?;
+                let set = "INSERT INTO profiles (session, profile) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET profile = ?2";
+                self.db.prepare_cached(set)?.execute(params![session, Json(profile)])?;
             }
             Change::Value(value) => {
-                db.prepare_cached(
-                    "INSERT INTO profiles (session, value) VALUES (?, ?)
-                     ON CONFLICT DO UPDATE SET value = excluded.value",
-                )?
-                .execute(params![row.id, Json(value)])?;
+                let set = "INSERT INTO profiles (session, value) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2";
+                self.db.prepare_cached(set)?.execute(params![session, Json(value)])?;
             }
             Change::Erase => {}
         }
-    }
-    db.prepare_cached(
-        "UPDATE sessions SET last_message = ?, messages = messages + ?, updated_at = ?, run = ?
-         WHERE id = ?",
-    )?
-    .execute(params![
-        row.last_message,
-        appended,
-        now,
-        write.run.as_ref().map(Json),
-        row.id
-    ])?;
-    if !write.events.is_empty() {
-        *seq += write.events.len() as i64;
-        db.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?)")?.execute(params![
-            *seq,
-            row.id,
-            now,
-            Json(&write.events)
-        ])?;
-    }
-    match write.changes.last() {
-        Some(Change::Erase) => erase(db, row).map(|()| None),
-        _ => Ok(Some(row)),
+        Ok(())
     }
 }
 
-fn set_input(
-    db: &Connection,
-    session: i64,
-    status: &InputStatus,
-    input: Option<(&Input, Place)>,
-    now: i64,
-) -> Result<usize> {
-    let (id, state) = (status.id.as_str(), status.state.as_str());
-    let is_final = status.state.is_outcome() && status.state != InputState::Interrupted;
-    let settled_at = is_final.then_some(now);
-    match input {
-        Some((input, place)) => db
-            .prepare_cached(
-                "INSERT INTO inputs (state, settled_at, status, id, session, place, accepted_at, input)
-                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
-                 ON CONFLICT (id, session)
-                 DO UPDATE SET state = ?1, settled_at = ?2, status = ?3, place = ?6, input = ?8",
-            )?
-            .execute(params![state, settled_at, Json(status), id, session, place, now, Json(input)]),
-        None => db
-            .prepare_cached(
-                "UPDATE inputs SET state = ?, settled_at = ?, status = ? WHERE id = ? AND session = ?",
-            )?
-            .execute(params![state, settled_at, Json(status), id, session]),
-    }
+fn is_final(status: &InputStatus) -> bool {
+    status.state.is_outcome() && status.state != InputState::Interrupted
 }
 
 /// Inputs and events have no index by session, so this scans them. Retention bounds both.

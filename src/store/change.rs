@@ -62,7 +62,11 @@ pub(crate) struct SessionRow {
 pub(crate) struct OpenRun {
     pub id: RunId,
     /// Calls with no result yet, without their arguments.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<ToolCall>,
+    /// It has answered all its inputs, so no open input leads to it.
+    #[serde(skip)]
+    pub adrift: bool,
 }
 
 /// What a session remembers between runs.

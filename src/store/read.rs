@@ -143,7 +143,7 @@ impl Reader {
                 "SELECT key FROM sessions WHERE id IN (
                      SELECT session FROM inputs INDEXED BY inputs_open
                      WHERE settled_at IS NULL AND state != 'interrupted'
-                     UNION ALL SELECT id FROM sessions WHERE run IS NOT NULL)",
+                     UNION ALL SELECT id FROM sessions WHERE adrift)",
             )?
             .query_map([], |row| row.get(0))?
             .collect()

@@ -47,7 +47,11 @@ impl Output {
             row,
             assumed_new: std::mem::take(&mut self.assumed_new),
             changes: inputs.chain(self.changes.drain(..)).collect(),
-            run: state.run.as_ref().map(|run| OpenRun { id: run.id, calls: run.calls.clone() }),
+            run: state.run.as_ref().map(|run| OpenRun {
+                id: run.id,
+                calls: run.calls.clone(),
+                adrift: run.unanswered.is_empty(),
+            }),
             events: std::mem::take(&mut self.events),
         };
         let has_lookups = row.is_some() && !write.assumed_new.is_empty();

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, sync::Arc, time::Instant};
 
 use super::{
-    Arrival, Decision, Effect, Memory, Pending, Request, Rules,
+    Arrival, Decision, Effect, Memory, Request, Rules,
     inbox::{Entry, Run, Stage},
     request::unasked,
 };
@@ -219,7 +219,7 @@ impl Rules {
         let drafted = self.draft.take().map(|draft| draft.requests).unwrap_or_default();
         let unanswered = drafted.into_iter().chain(self.backlog.drain(..));
         // What is owed concerns a run or a load that this restart replaces.
-        for mut request in unanswered.filter(|request: &Box<dyn Pending>| !request.is_owed()) {
+        for mut request in unanswered.filter(|request| !request.is_owed()) {
             match request.was_cut_short() {
                 Some(None) => {
                     let fault =

@@ -9,10 +9,12 @@ CREATE TABLE sessions (
     last_message INTEGER,
     messages     INTEGER NOT NULL DEFAULT 0,
     updated_at   INTEGER NOT NULL,
-    run          TEXT -- JSON: the active run and its open tool calls
+    run          TEXT, -- JSON: the active run and its open tool calls
+    adrift       INTEGER NOT NULL DEFAULT 0 -- that run has answered all its inputs
 ) STRICT;
 
-CREATE INDEX sessions_running ON sessions (id) WHERE run IS NOT NULL;
+-- Start-up finds a cut-off run through its open inputs, and here only if it has none.
+CREATE INDEX sessions_adrift ON sessions (id) WHERE adrift;
 
 -- What changes rarely, kept apart so that the rows of `sessions` stay small.
 CREATE TABLE profiles (
