@@ -75,6 +75,10 @@ pub use self::{
 #[doc = include_str!("../docs/embedding.md")]
 struct EmbeddingGuide;
 
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
 /// Property tests here are quick, and the same on every run.
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

@@ -2,7 +2,6 @@
 
 use std::{
     collections::{HashMap, VecDeque},
-    panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     time::Duration,
 };
@@ -17,7 +16,7 @@ use super::{
 };
 use crate::{
     config::{Config, Streaming},
-    supervise::guarded,
+    supervise::{guarded, guarded_call},
     types::{BoxError, Input, InputStatus, Question, Reply, Route, SessionKey, time},
 };
 
@@ -70,7 +69,7 @@ impl Courier {
     /// It is asked in a sender's task or in an actor, and a panic must reach neither.
     pub fn default_debounce(&self, route: &Route) -> Option<Duration> {
         let channel = self.channel(route)?;
-        catch_unwind(AssertUnwindSafe(|| channel.default_debounce())).ok()?
+        guarded_call("the channel", || channel.default_debounce()).ok()?
     }
 
     /// Queues `signal` for the route of `input`, if a channel serves it.

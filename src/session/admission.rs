@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     runtime::Runtime,
+    supervise::guarded_call,
     types::{
         Caller, Error, Input, InputId, LaneName, NewInput, Origin, QueueOptions, SessionKey, names,
         time,
@@ -110,7 +111,7 @@ impl Shared {
         input: &Arc<Input>,
         is_own: bool,
     ) -> Result<Arrival, Error> {
-        if !is_own && !(self.authorize)(input) {
+        if !is_own && !guarded_call("the authority check", || (self.authorize)(input))? {
             let principal = &input.caller.owner.principal;
             return Err(Error::Forbidden(format!(
                 "`{principal}` no longer has the authority that sent `{}`",
@@ -122,8 +123,9 @@ impl Shared {
     }
 
     fn describe(&self, key: &SessionKey, input: Arc<Input>) -> Result<Arrival, Error> {
+        let (_, runtime) = self.agent(key)?;
         Ok(Arrival {
-            steerability: self.agent(key)?.1.steerability(&input),
+            steerability: guarded_call("the runtime", || runtime.steerability(&input))?,
             plugin_debounce: self.courier.default_debounce(&input.route),
             input,
             named: true,

@@ -36,6 +36,7 @@ impl Job {
 }
 
 /// A finished job, on its way to the actors' thread.
+#[expect(clippy::large_enum_variant, reason = "nearly all are writes")]
 pub(super) enum Completion {
     /// With the number of the write's last event, if it committed.
     Write(Write, Done<Committed>, Committed, Option<u64>),

@@ -139,6 +139,13 @@ pub(crate) async fn guarded<T>(
     }
 }
 
+/// Calls a function of the host's, and turns its panic into an error.
+pub(crate) fn guarded_call<T>(what: &str, call: impl FnOnce() -> T) -> Result<T, Error> {
+    catch_unwind(AssertUnwindSafe(call)).map_err(|panic| {
+        Error::Fault(format!("{what} panicked: {}", text::line(text::panic_message(&*panic), 400)))
+    })
+}
+
 /// Panics as a faulty handler would, without the noise of the panic hook. Scripts ask for it.
 #[cfg(feature = "script")]
 pub(crate) fn inject_panic() -> ! {

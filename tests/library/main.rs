@@ -12,6 +12,7 @@ mod nesting;
 #[cfg(feature = "openai")]
 mod openai;
 mod peers;
+mod races;
 mod service;
 mod store;
 mod support;
