@@ -11,7 +11,7 @@ use crate::types::Error;
 const APPLICATION_ID: i32 = 0x746e_6c6e;
 
 /// Step `n` takes a database from version `n` to `n + 1`. A released step never changes.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
+const MIGRATIONS: &[&str] = &[concat!(include_str!("migrations/1/sessions.sql"),)];
 
 /// Opens the database for writing, creating or migrating it as needed.
 /// A file that is not ours, or is newer, is an error and is left untouched.
