@@ -4,7 +4,7 @@
 
 use std::{
     cell::{Cell, RefCell},
-    collections::{BTreeMap, BTreeSet, VecDeque},
+    collections::{BTreeMap, BTreeSet},
     time::Duration,
 };
 
@@ -43,7 +43,7 @@ impl Load {
         let sender = async |sender: usize| {
             let name = ["a", "b", "c", ASKING][sender % 4];
             while !self.is_over.get() {
-                self.send(api, format!("{}-{name}", round / 5), sender % 3 == 0).await;
+                self.send(api, format!("{}-{name}", round / 5), sender.is_multiple_of(3)).await;
             }
         };
         let trouble = async { (trouble.await, self.is_over.set(true)).0 };
@@ -173,11 +173,13 @@ async fn check_transcript(api: &Api, key: &str) -> BTreeSet<String> {
         let Some(cursor) = page["next"].as_i64() else { break };
         query = format!("&cursor={cursor}");
     }
-    let (mut consumed, mut open) = (BTreeSet::new(), VecDeque::new());
+    let (mut consumed, mut open) = (BTreeSet::new(), Vec::<&Value>::new());
     for entry in &entries {
         let list = |field: &str| entry[field].as_array().into_iter().flatten();
         if entry["role"] == "tool" {
-            assert_eq!(open.pop_front(), Some(&entry["callId"]), "{key}: {entry}");
+            // The results of parallel calls are stored as they finish.
+            let call = open.iter().position(|id| **id == entry["callId"]);
+            open.remove(call.unwrap_or_else(|| panic!("{key}: no call is open for {entry}")));
         } else {
             assert!(open.is_empty(), "{key}: calls are open before {entry}");
             open.extend(list("calls").map(|call| &call["id"]));
