@@ -129,7 +129,7 @@ pub(super) enum InputsCommand {
 
 #[derive(clap::Args)]
 pub(super) struct Session {
-    /// The session: a name, or agent:<agent>:<name>
+    /// The session: a name, or agent:AGENT:NAME
     #[arg(long = "session", short = 's', value_name = "KEY", default_value = DEFAULT_SESSION)]
     pub key: SessionKey,
 }
