@@ -145,6 +145,9 @@ pub struct Limits {
     /// Inputs and unstored jobs waiting in the whole process.
     #[serde(deserialize_with = "file::positive")]
     pub waiting: usize,
+    /// Bytes of text and attachments waiting in the whole process.
+    #[serde(deserialize_with = "file::positive")]
+    pub waiting_bytes: usize,
     /// Inputs and unstored jobs waiting for one tenant.
     #[serde(deserialize_with = "file::positive")]
     pub waiting_per_tenant: usize,
@@ -166,6 +169,7 @@ impl Default for Limits {
             tool_output_bytes: 1 << 20,
             model_bytes: 8 << 20,
             waiting: 200_000,
+            waiting_bytes: 1 << 30,
             waiting_per_tenant: 150_000,
             waiting_per_session: 5_000,
             subscriber_events: 4096,

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Seat;
+use parking_lot::Mutex;
+
+use super::{Seat, seat::Strand};
 use crate::types::{Error, LaneName, SessionKey};
 
 tokio::task_local! {
@@ -14,12 +16,17 @@ tokio::task_local! {
 pub(crate) struct Holding {
     sessions: Vec<SessionKey>,
     /// Those that are not parked.
-    seats: Vec<Arc<Seat>>,
+    strands: Vec<Arc<Strand>>,
 }
 
 impl Holding {
     pub fn current() -> Self {
         HOLDING.try_with(Self::clone).unwrap_or_default()
+    }
+
+    /// The sessions whose turn the current task has.
+    pub fn sessions() -> Vec<SessionKey> {
+        HOLDING.try_with(|holding| holding.sessions.clone()).unwrap_or_default()
     }
 
     /// Runs `work` on `seat`, as the holder of that and of `session`.
@@ -30,23 +37,28 @@ impl Holding {
         work: F,
     ) -> F::Output {
         self.sessions.extend(session);
-        self.seats.push(seat.clone());
+        self.strands.push(Strand::of(seat));
         HOLDING.scope(self, seat.run(work)).await
     }
 
-    /// Refuses to wait for a session whose turn the caller has.
-    pub fn check_session(session: &SessionKey) -> Result<(), Error> {
-        if HOLDING.try_with(|holding| holding.sessions.contains(session)).unwrap_or(false) {
-            return Err(Error::Deadlock(format!(
-                "work in session `{session}` cannot wait for that session; submit without waiting"
-            )));
-        }
-        Ok(())
+    /// Runs `work` together, each as a strand of its own, so that one that parks leaves the rest
+    /// their slot.
+    pub async fn join<F: Future>(seat: &Arc<Seat>, work: Vec<F>) -> Vec<F::Output> {
+        let extras = Mutex::new((1..work.len()).map(|_| seat.add_strand()).collect::<Vec<_>>());
+        let strands = work.into_iter().map(|work| async {
+            let mut holding = Self::current();
+            let own = holding.strands.iter_mut().filter(|strand| Arc::ptr_eq(&strand.seat, seat));
+            own.for_each(|strand| *strand = Strand::of(seat));
+            let output = HOLDING.scope(holding, work).await;
+            extras.lock().pop();
+            output
+        });
+        futures_util::future::join_all(strands).await
     }
 
     /// Refuses to wait for a background slot while holding one.
     pub fn check_budget(&self) -> Result<(), Error> {
-        if self.seats.iter().any(|seat| seat.lane().is_none()) {
+        if self.strands.iter().any(|strand| strand.seat.lane().is_none()) {
             return Err(Error::Deadlock(
                 "background work cannot wait for other background work; \
                  start both from a task that holds no slot"
@@ -59,15 +71,15 @@ impl Holding {
     /// Awaits `wait` with the caller parked in `lane`, or in every lane if that is not known.
     pub async fn park<F: Future>(lane: Option<&LaneName>, wait: F) -> F::Output {
         let mut holding = Self::current();
-        let in_the_way = |seat: &mut Arc<Seat>| {
-            seat.lane().is_some_and(|held| lane.is_none_or(|wanted| wanted == held))
+        let in_the_way = |strand: &mut Arc<Strand>| {
+            strand.seat.lane().is_some_and(|held| lane.is_none_or(|wanted| wanted == held))
         };
-        let seats: Vec<_> = holding.seats.extract_if(.., in_the_way).collect();
-        let parks: Vec<_> = seats.iter().map(Seat::park).collect();
+        let strands: Vec<_> = holding.strands.extract_if(.., in_the_way).collect();
+        let parks: Vec<_> = strands.iter().map(|strand| strand.park()).collect();
         let output = HOLDING.scope(holding, wait).await;
         drop(parks);
-        for seat in seats {
-            seat.ready().await;
+        for strand in strands {
+            strand.seat.ready().await;
         }
         output
     }

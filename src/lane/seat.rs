@@ -4,7 +4,7 @@ use std::{
     future::poll_fn,
     pin::pin,
     sync::{
-        Arc,
+        Arc, Weak,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     task::{Context, Poll, Waker},
@@ -110,25 +110,17 @@ impl Seat {
         poll_fn(|cx| self.poll_ready(cx)).await;
     }
 
-    /// Parks one strand until the guard drops. With every strand parked, the slot goes back.
-    pub fn park(self: &Arc<Self>) -> impl Drop + use<> {
-        self.change(|state| state.parked_strands += 1);
-        OnDrop(self.clone(), |state| state.parked_strands -= 1)
+    /// Counts one more strand of work until the guard drops.
+    pub(super) fn add_strand(self: &Arc<Self>) -> impl Drop + use<> {
+        self.change(|state| state.extra_strands += 1);
+        OnDrop(self.clone(), |state| state.extra_strands -= 1)
     }
 
-    /// Runs `strands` together, counting each, so that one that parks leaves the rest their slot.
-    pub async fn join<F: Future>(self: &Arc<Self>, strands: Vec<F>) -> Vec<F::Output> {
-        let extra = |_| {
-            self.change(|state| state.extra_strands += 1);
-            OnDrop(self.clone(), |state| state.extra_strands -= 1)
-        };
-        let extras = Mutex::new((1..strands.len()).map(extra).collect::<Vec<_>>());
-        let counted = strands.into_iter().map(|strand| async {
-            let output = strand.await;
-            extras.lock().pop();
-            output
-        });
-        futures_util::future::join_all(counted).await
+    /// Lets work that has been told to stop unwind without the slot that it gave back.
+    pub fn excuse_if_parked(&self) {
+        if !self.state.lock().granted {
+            self.close();
+        }
     }
 
     pub(super) fn answered(&self, ticket: TicketId, granted: bool) {
@@ -187,6 +179,30 @@ impl Seat {
 impl Drop for Seat {
     fn drop(&mut self) {
         self.close();
+    }
+}
+
+/// One of the things that a seat's work does at once. With every strand parked, the slot goes back.
+pub(super) struct Strand {
+    pub seat: Arc<Seat>,
+    /// Shared by all its waits, so that it counts once however many it has.
+    parked: Mutex<Weak<OnDrop>>,
+}
+
+impl Strand {
+    pub fn of(seat: &Arc<Seat>) -> Arc<Self> {
+        Arc::new(Self { seat: seat.clone(), parked: Mutex::default() })
+    }
+
+    /// Parks the strand until every guard has been dropped.
+    pub fn park(&self) -> impl Send + use<> {
+        let mut parked = self.parked.lock();
+        parked.upgrade().unwrap_or_else(|| {
+            self.seat.change(|state| state.parked_strands += 1);
+            let guard = Arc::new(OnDrop(self.seat.clone(), |state| state.parked_strands -= 1));
+            *parked = Arc::downgrade(&guard);
+            guard
+        })
     }
 }
 

@@ -203,7 +203,7 @@ impl RunContext {
 
     /// Runs `strands` together. The run gives its slot back only while all of them are parked.
     pub async fn join<F: Future>(&self, strands: Vec<F>) -> Vec<F::Output> {
-        self.0.seat.join(strands).await
+        Holding::join(&self.0.seat, strands).await
     }
 
     /// Asks a question on the run's route and parks until it is answered. `None` if it expires.

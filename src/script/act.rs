@@ -168,8 +168,7 @@ impl Stage<'_> {
             }
             self.check(&Command::Settle)?;
             let lanes = self.lanes()?.ok_or_else(|| "4: a lane does not answer".to_owned());
-            left_over =
-                lanes.and_then(|lanes| self.wings.promises.lock().check_settled(&lanes, &self.db));
+            left_over = lanes.and_then(|lanes| self.wings.promises.lock().check_settled(&lanes));
             if left_over.is_ok() && parts.is_empty() {
                 break;
             }

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use super::{command::Part, puppets::Wings};
 use crate::{
     BoxError, Error, Event, EventKind, Input, InputId, InputState, LaneName, LaneView, Message,
-    Paging, Receipt, RunContext, RunId, Runtime, SessionKey, Steerability, TranscriptEntry, Wait,
+    Paging, Receipt, RunContext, RunId, Runtime, SessionKey, Steerability, TranscriptEntry,
     store::Reader,
 };
 
@@ -179,7 +179,7 @@ impl Promises {
     }
 
     /// Checks that nothing is left over, once all work has been given every chance to end.
-    pub fn check_settled(&self, lanes: &[LaneView], db: &Reader) -> Check {
+    pub fn check_settled(&self, lanes: &[LaneView]) -> Check {
         for LaneView { name, active, waiting, .. } in lanes {
             ensure!(
                 active + waiting == 0,
@@ -188,14 +188,8 @@ impl Promises {
         }
         for (key, seen) in &self.sessions {
             ensure!(seen.run.is_none(), "1: the run in `{key}` never ended");
-            for id in seen.states.iter().filter(|(_, state)| !state.is_outcome()).map(|(id, _)| id)
-            {
-                let status = db.input(key, id).map_err(|error| error.to_string())?.status;
-                ensure!(
-                    status.reason == Some(Wait::NextTurn),
-                    "2: `{id}` is left {}",
-                    status.state
-                );
+            for (id, state) in &seen.states {
+                ensure!(state.is_outcome(), "2: `{id}` is left {state}");
             }
         }
         Ok(())

@@ -60,7 +60,8 @@ impl Handle {
 
     /// Submits an input and waits for its outcome.
     ///
-    /// A run that calls this parks meanwhile. For its own session it is refused.
+    /// A run that calls this parks meanwhile. It is refused for its own session, and for one
+    /// whose run is waiting for it.
     pub async fn ask(
         &self,
         session: impl AsRef<str>,
@@ -68,7 +69,7 @@ impl Handle {
     ) -> Result<InputStatus, Error> {
         let sessions = self.all_sessions();
         let key = sessions.key(session.as_ref())?;
-        Holding::check_session(&key)?;
+        let _waiting = sessions.waits.enter(&key)?;
         let arrival = sessions.admit(&key, &self.caller, input.into())?;
         let watch = sessions.feed.watch(&key, &arrival.input.id);
         match sessions.submit(&key, arrival).await?.status {
@@ -88,7 +89,7 @@ impl Handle {
         match self.input(&key, id).await?.status {
             status if status.state.is_outcome() => Ok(status),
             _ => {
-                Holding::check_session(&key)?;
+                let _waiting = self.all_sessions().waits.enter(&key)?;
                 Holding::park(None, watch.outcome()).await
             }
         }

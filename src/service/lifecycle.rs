@@ -92,6 +92,7 @@ pub(crate) fn assemble(
         authorize: builder.authorize,
         registry: Registry::new(arbiter.clone()),
         quota: Arc::default(),
+        waits: Default::default(),
         lanes: Lanes::start(config.clone(), arbiter, fatal.clone()),
         steering: SteeringRef::start(fatal.clone()),
         feed,

@@ -26,14 +26,26 @@ impl Handle {
         let sessions = self.all_sessions();
         let (key, lane) = (sessions.key(session.as_ref())?, lane.into());
         sessions.check_lane(&lane)?;
-        Holding::check_session(&key)?;
+        let waiting = sessions.waits.enter(&key)?;
         // The session's earlier work may need any lane that the caller holds.
         let queued = sessions.turn(&key);
         let nested = async {
             let (_turn, tenant) = Holding::park(None, queued).await?;
+            drop(waiting);
             let seat = Seat::request(sessions.lanes.pool(&lane), tenant, |_| ());
             let _release = seat.close_on_drop();
-            Ok(Holding::current().run(Some(key.clone()), &seat, work).await)
+            self.service.stop.run_until_cancelled(seat.ready()).await.ok_or(Error::ShuttingDown)?;
+            // Work that has started is the host's to finish. With the lane gone, it needs no slot.
+            let lane_gone = async {
+                self.service.stopped.cancelled().await;
+                seat.close();
+                std::future::pending().await
+            };
+            tokio::select! {
+                biased;
+                output = Holding::current().run(Some(key.clone()), &seat, work) => Ok(output),
+                never = lane_gone => never,
+            }
         };
         Holding::park(Some(&lane), nested).await
     }

@@ -138,7 +138,10 @@ impl Session {
                 let seat = self.seat.clone().expect("a run starts only on a granted seat");
                 self.task = Some(Task::spawn(shared, address, key, run, prompt, seat));
             }
-            Effect::SignalAbort => self.task.iter().for_each(Task::signal_abort),
+            Effect::SignalAbort => {
+                self.task.iter().for_each(Task::signal_abort);
+                self.seat.iter().for_each(|seat| seat.excuse_if_parked());
+            }
             Effect::DropTask => self.task.iter().for_each(Task::kill),
             Effect::Offer(run, place, window) => shared.steering.offer(run, place, window),
             Effect::Withdraw(run, place) => shared.steering.withdraw(run, place),

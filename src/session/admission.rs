@@ -78,6 +78,7 @@ impl Shared {
         validate::input(&input, limits)?;
 
         let is_typed = input.origin == Origin::Person;
+        is_typed.then(|| self.check_may_use(&input.lane, caller)).transpose()?;
         let text = input.text.clone();
         let parsed =
             (is_typed && !new.literal).then(|| parse(&text, queue, &mut notices)).flatten();
@@ -91,16 +92,34 @@ impl Shared {
             (None, None) if is_typed && input.attachments.is_empty() => Intent::Plain,
             (None, None) => Intent::Prompt,
         };
-        // A command never waits, so a full queue does not keep it out.
-        let waits = !matches!(intent, Intent::Command(_));
-        let hold = waits.then(|| self.quota.take(&input.tenant, Some(limits))).transpose()?;
+        // Commands and answers never wait, so a full queue keeps neither out. Only the session can
+        // tell whether plain text is an answer.
+        let share = || self.quota.take(&input.tenant, input.size(), Some(limits)).map(Arc::new);
+        let (hold, overload) = match intent {
+            Intent::Command(_) | Intent::Answer(_) => (None, None),
+            Intent::Plain => {
+                share().map_or_else(|full| (None, Some(full)), |hold| (Some(hold), None))
+            }
+            Intent::Prompt => (Some(share()?), None),
+        };
         Ok(Arrival {
             named,
             intent,
             notices,
-            hold: hold.map(Arc::new),
+            hold,
+            overload,
             ..self.describe(key, Arc::new(input))?
         })
+    }
+
+    /// Each new name is a slot more, so only an admin may make one up.
+    fn check_may_use(&self, lane: &LaneName, caller: &Caller) -> Result<(), Error> {
+        if caller.permissions.is_admin() || lane.is_main() || self.config.lanes.contains_key(lane) {
+            return Ok(());
+        }
+        Err(Error::Forbidden(format!(
+            "lane `{lane}` is not in `[lanes]`, so only an admin may use it"
+        )))
     }
 
     /// Admits a stored input again, if its authority still holds. `is_own` skips that check for an
@@ -118,7 +137,7 @@ impl Shared {
                 input.id
             )));
         }
-        let hold = Some(Arc::new(self.quota.take(&input.tenant, None)?));
+        let hold = Some(Arc::new(self.quota.take(&input.tenant, input.size(), None)?));
         Ok(Arrival { hold, ..self.describe(key, input.clone())? })
     }
 
@@ -131,6 +150,7 @@ impl Shared {
             named: true,
             intent: Intent::Prompt,
             hold: None,
+            overload: None,
             notices: Vec::new(),
         })
     }

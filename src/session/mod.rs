@@ -8,6 +8,7 @@ mod registry;
 mod rules;
 mod task;
 mod validate;
+mod waits;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -17,6 +18,7 @@ pub(crate) use self::{
     quota::Quota,
     registry::{Registry, Sessions},
     rules::{Cancel, Erase, Rearrange, Rearrangement, Settled, Stop},
+    waits::Waits,
 };
 use crate::{
     channel::Courier, config::Config, feed::Feed, lane::Lanes, runtime::Runtime,
@@ -36,6 +38,7 @@ pub(crate) struct Shared {
     pub authorize: Authorize,
     pub registry: Registry,
     pub quota: Arc<Quota>,
+    pub waits: Waits,
     pub lanes: Lanes,
     pub steering: SteeringRef,
     pub store: Arc<Store>,

@@ -67,15 +67,15 @@ fn queue<'a>(
     }
     let mut options = QueueOptions::default();
     let mut rest = arguments;
-    if option(rest).is_none() {
-        let mode;
-        (mode, rest) = first_word(rest);
-        options.mode = Some(mode.parse()?);
-    }
-    while let Some((key, after_colon)) = option(rest) {
-        let value;
-        (value, rest) = first_word(after_colon);
+    // The mode may be anywhere among the options, and only what follows it can be text.
+    while !rest.is_empty() {
+        let (key, (value, after)) = match option(rest) {
+            Some((key, after_colon)) => (key, first_word(after_colon)),
+            None if options.mode.is_none() => ("", first_word(rest)),
+            None => return Ok(Parsed::Prompt(rest, options)),
+        };
         match key.to_ascii_lowercase().as_str() {
+            "" => options.mode = Some(value.parse()?),
             "debounce" => options.debounce = Some(time::parse_duration(value)?),
             "drop" => options.drop = Some(value.parse()?),
             "cap" => {
@@ -86,16 +86,9 @@ fn queue<'a>(
             }
             _ => return Err(Error::Invalid(names::unknown("option", key, &OPTIONS))),
         }
+        rest = after;
     }
-    // Options may come before the mode too.
-    if let Some(mode) = Mode::from_name(rest).filter(|_| options.mode.is_none()) {
-        (options.mode, rest) = (Some(mode), "");
-    }
-    Ok(if rest.is_empty() {
-        Parsed::Command(Command::SetQueue(options))
-    } else {
-        Parsed::Prompt(rest, options)
-    })
+    Ok(Parsed::Command(Command::SetQueue(options)))
 }
 
 /// Splits `key:value ...` at its colon. An unknown key counts only if it is joined to a value,

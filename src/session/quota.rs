@@ -12,6 +12,7 @@ pub(crate) struct Quota(Mutex<Counts>);
 #[derive(Default)]
 struct Counts {
     total: usize,
+    bytes: usize,
     tenants: HashMap<Arc<str>, usize>,
 }
 
@@ -19,6 +20,7 @@ struct Counts {
 pub(crate) struct Hold {
     quota: Arc<Quota>,
     tenant: Arc<str>,
+    bytes: usize,
 }
 
 impl Quota {
@@ -26,6 +28,7 @@ impl Quota {
     pub fn take(
         self: &Arc<Self>,
         tenant: &Arc<str>,
+        bytes: usize,
         limits: Option<&Limits>,
     ) -> Result<Hold, Error> {
         let mut counts = self.0.lock();
@@ -34,6 +37,7 @@ impl Quota {
             for (count, limit, setting) in [
                 (counts.total, limits.waiting, "limits.waiting"),
                 (own, limits.waiting_per_tenant, "limits.waiting_per_tenant"),
+                (counts.bytes, limits.waiting_bytes, "limits.waiting_bytes"),
             ] {
                 if count >= limit {
                     return Err(Error::Overloaded { limit, setting });
@@ -41,8 +45,9 @@ impl Quota {
             }
         }
         counts.total += 1;
+        counts.bytes += bytes;
         *counts.tenants.entry(tenant.clone()).or_default() += 1;
-        Ok(Hold { quota: self.clone(), tenant: tenant.clone() })
+        Ok(Hold { quota: self.clone(), tenant: tenant.clone(), bytes })
     }
 }
 
@@ -50,6 +55,7 @@ impl Drop for Hold {
     fn drop(&mut self) {
         let mut counts = self.quota.0.lock();
         counts.total -= 1;
+        counts.bytes -= self.bytes;
         match counts.tenants.get_mut(&self.tenant) {
             Some(count @ 2..) => *count -= 1,
             _ => _ = counts.tenants.remove(&self.tenant),

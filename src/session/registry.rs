@@ -148,7 +148,7 @@ impl Sessions {
     /// Waits for the session's turn, and returns it with the tenant that the work counts against.
     pub async fn turn(&self, key: &SessionKey) -> Result<(Turn, Arc<str>), Error> {
         let tenant = self.agent(key)?.0.clone();
-        let hold = self.quota.take(&tenant, Some(&self.config.limits))?;
+        let hold = self.quota.take(&tenant, 0, Some(&self.config.limits))?;
         Ok((self.call(key, |to| Call::Job(to, hold)).await?, tenant))
     }
 

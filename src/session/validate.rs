@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{
     config::Limits,
-    types::{Attachment, AttachmentSource, Error, Input, LaneName, check_name},
+    types::{Attachment, Error, Input, LaneName, check_name},
 };
 
 /// Well under the depth at which the store could no longer read the value back.
@@ -82,7 +82,7 @@ fn attachments(attachments: &[Attachment], limits: &Limits) -> Result<(), Error>
             "an input may have {MAX_ATTACHMENTS} attachments at most"
         )));
     }
-    let mut size = 0;
+    let size = attachments.iter().map(Attachment::size).sum();
     for attachment in attachments {
         name("an attachment's media type", &attachment.media_type, limits)?;
         attachment
@@ -90,8 +90,6 @@ fn attachments(attachments: &[Attachment], limits: &Limits) -> Result<(), Error>
             .as_ref()
             .map(|file| name("an attachment's name", file, limits))
             .transpose()?;
-        let (AttachmentSource::Data(content) | AttachmentSource::Url(content)) = &attachment.source;
-        size += content.len();
     }
     Error::check_size(
         "the attachments' content",

@@ -73,6 +73,7 @@ pub(crate) struct OpenRun {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Profile {
     pub overrides: QueueOptions,
+    pub set_by_admin: bool,
     pub company: Company,
 }
 

@@ -22,9 +22,9 @@ pub enum Error {
         setting: &'static str,
     },
     /// Too much is already waiting. Try again later.
-    #[error("{limit} inputs are already waiting (`{setting}`); try again later")]
+    #[error("too much is already waiting (`{setting}` is {limit}); try again later")]
     Overloaded {
-        /// How many may wait.
+        /// How much may wait.
         limit: usize,
         /// The setting that changes the limit.
         setting: &'static str,

@@ -103,6 +103,10 @@ impl LaneName {
         Self::from(BACKGROUND)
     }
 
+    pub(crate) fn is_main(&self) -> bool {
+        self.as_str() == "main"
+    }
+
     pub(crate) fn is_background(&self) -> bool {
         self.as_str() == BACKGROUND
     }

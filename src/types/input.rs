@@ -40,6 +40,13 @@ pub struct Attachment {
     pub source: AttachmentSource,
 }
 
+impl Attachment {
+    pub(crate) fn size(&self) -> usize {
+        let (AttachmentSource::Data(content) | AttachmentSource::Url(content)) = &self.source;
+        content.len()
+    }
+}
+
 /// Where an attachment's content is.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -251,6 +258,11 @@ impl Input {
             && self.caller.permissions == other.caller.permissions
             && self.tenant == other.tenant
             && self.context == other.context
+    }
+
+    /// The bytes of its text and attachments.
+    pub(crate) fn size(&self) -> usize {
+        self.text.len() + self.attachments.iter().map(Attachment::size).sum::<usize>()
     }
 
     /// Whether this is `stored` sent again. Permissions may have changed in between.

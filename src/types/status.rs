@@ -62,7 +62,7 @@ named_enum! {
         Stopping = "stopping",
         /// It was past the cap and is now a line in a summary.
         Folded = "folded",
-        /// It is an internal update that outlived a stop: it goes with the next turn and starts none.
+        /// It is an update that starts no turn. It joins the transcript once the run has ended.
         NextTurn = "next_turn",
         /// The runtime has it and has not yet confirmed that it arrived.
         Delivering = "delivering",

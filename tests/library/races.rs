@@ -102,3 +102,63 @@ async fn a_locked_database_refuses_input_until_it_is_free() {
     other.execute_batch("ROLLBACK").unwrap();
     assert_eq!(answer(&handle, "chat", NewInput::new("hello").id("a")).await, "echo: hello");
 }
+
+#[actix_rt::test]
+async fn two_runs_that_would_wait_for_each_other_are_refused() {
+    let handle = Arc::new(std::sync::OnceLock::<turnlane::Handle>::new());
+    let shared = handle.clone();
+    let runtime = RuntimeFn(move |run: RunContext| {
+        let handle = shared.get().unwrap().clone();
+        async move {
+            let other = if run.session().name() == "a" { "b" } else { "a" };
+            Ok(match handle.ask(other, "and you?").await {
+                Ok(status) => status.reply.unwrap().text.to_string(),
+                Err(error) => error.code().into(),
+            })
+        }
+    });
+    let service = Service::start(builder("").runtime(runtime)).await;
+    handle.set(service.clone()).unwrap();
+    assert_eq!(answer(&service, "a", "hello").await, "deadlock");
+}
+
+#[actix_rt::test]
+async fn a_strand_with_two_waits_leaves_its_sibling_the_slot() {
+    let (checked, finish) = tokio::sync::watch::channel(false);
+    let runtime = RuntimeFn(move |run: RunContext| {
+        let finish = finish.clone();
+        async move {
+            let wait = async || _ = finish.clone().wait_for(|done| *done).await;
+            let strand = async |parks: bool| match parks {
+                true => _ = tokio::join!(run.park(wait()), run.park(wait())),
+                false => {
+                    run.stream("working");
+                    wait().await;
+                }
+            };
+            run.join(vec![strand(true), strand(false)]).await;
+            run.steer_offered().await?;
+            Ok(run.steer().await?[0].text.to_string())
+        }
+    });
+    let service = Service::start(builder("").runtime(runtime)).await;
+    let mut events = service.subscribe();
+    service.submit("chat", "go").await.unwrap();
+    while !matches!(
+        soon(events.recv()).await.unwrap().unwrap().kind,
+        turnlane::EventKind::Delta { .. }
+    ) {}
+    assert_eq!(service.lanes().await[0].active, 1);
+
+    checked.send(true).unwrap();
+    assert_eq!(answer(&service, "chat", "a steer").await, "a steer");
+}
+
+#[actix_rt::test]
+async fn only_an_admin_makes_up_a_lane() {
+    let service = Service::start(builder("lanes.slow = 1").runtime(crate::support::echo())).await;
+    let writer = service.with_authority(turnlane::Authority::new("bridge", ["write"]));
+    let refusal = writer.submit("chat", NewInput::new("hi").lane("mine")).await.unwrap_err();
+    assert_eq!(refusal.code(), "forbidden");
+    assert_eq!(answer(&writer, "chat", NewInput::new("hi").lane("slow")).await, "echo: hi");
+}

@@ -27,6 +27,8 @@ pub(crate) struct Arrival {
     /// The default that the input's channel registered.
     pub plugin_debounce: Option<Duration>,
     pub hold: Option<Arc<Hold>>,
+    /// Why it has no hold. It is refused with this unless it answers a question.
+    pub overload: Option<Error>,
     pub notices: Vec<String>,
 }
 
@@ -54,6 +56,7 @@ impl Arrival {
             window,
             folded: Vec::new(),
             hold: self.hold.clone(),
+            withdrawn: false,
         }
     }
 }
@@ -108,9 +111,26 @@ pub(super) type Admitted = (Disposition, InputStatus);
 
 impl Decision<'_> {
     fn admit(&mut self, arrival: &Arrival, notices: &mut Vec<String>) -> Result<Admitted, Error> {
-        if let Some(status) = self.repeat_of(arrival)? {
-            return Ok((Disposition::Duplicate, status));
+        match self.repeat_of(arrival)? {
+            None => self.admit_new(arrival, notices),
+            // A resend is the stored words, edits included, and never the answer to a later question.
+            Some((stored, status)) if status.state == InputState::Interrupted => {
+                let input =
+                    Arc::new(Input { caller: arrival.input.caller.clone(), ..(*stored).clone() });
+                self.admit_new(
+                    &Arrival { input, intent: Intent::Prompt, ..arrival.clone() },
+                    notices,
+                )
+            }
+            Some((_, status)) => Ok((Disposition::Duplicate, status)),
         }
+    }
+
+    fn admit_new(
+        &mut self,
+        arrival: &Arrival,
+        notices: &mut Vec<String>,
+    ) -> Result<Admitted, Error> {
         let input = &arrival.input;
         let settings = self.settings_for(arrival);
         let status = InputStatus::new(input.id.clone(), InputState::Queued, settings.mode.value);
@@ -120,11 +140,14 @@ impl Decision<'_> {
         if let Intent::Command(command) = &arrival.intent {
             return Ok((Disposition::Command, self.command(arrival, command, status)));
         }
-        self.check_room(input)?;
-        self.join_company(input);
         if let Some(admitted) = self.answer_question(arrival, &status) {
+            self.join_company(input);
             return Ok(admitted);
         }
+        self.check_room(arrival)?;
+        self.join_company(input);
+        // Someone's joining may have cleared the override.
+        let settings = self.settings_for(arrival);
 
         let mode = self.mode_for(input, settings.mode.value, notices);
         let status = InputStatus { mode, ..status };
@@ -153,8 +176,8 @@ impl Decision<'_> {
         Ok((Disposition::Queued, status))
     }
 
-    /// The status of the input that this one repeats. Repeating an interrupted one resends it.
-    fn repeat_of(&mut self, arrival: &Arrival) -> Result<Option<InputStatus>, Error> {
+    /// The input that this one repeats, and its status.
+    fn repeat_of(&mut self, arrival: &Arrival) -> Result<Option<(Arc<Input>, InputStatus)>, Error> {
         let Some((stored, status)) =
             arrival.named.then(|| self.recall(&arrival.input.id)).flatten()
         else {
@@ -166,20 +189,30 @@ impl Decision<'_> {
                 "input id `{id}` was already used with other content"
             )));
         }
-        Ok(Some(status).filter(|status| status.state != InputState::Interrupted))
+        Ok(Some((stored, status)))
     }
 
     pub(super) fn settings_for(&self, arrival: &Arrival) -> InForce {
         let (input, overrides) = (&arrival.input, self.state.profile.overrides);
-        self.config.queue.in_force(
-            input.options,
-            overrides,
-            &input.route.channel,
-            arrival.plugin_debounce,
-        )
+        let in_force = |own| {
+            self.config.queue.in_force(
+                own,
+                overrides,
+                &input.route.channel,
+                arrival.plugin_debounce,
+            )
+        };
+        let mut settings = in_force(input.options);
+        // The window holds up everyone's inputs, so among others a sender can only shorten it.
+        if input.options.debounce.is_some() && self.check_may_configure(&input.caller).is_err() {
+            settings.debounce.value =
+                settings.debounce.value.min(in_force(Default::default()).debounce.value);
+        }
+        settings
     }
 
-    fn check_room(&self, input: &Input) -> Result<(), Error> {
+    fn check_room(&self, Arrival { input, overload, .. }: &Arrival) -> Result<(), Error> {
+        overload.clone().map_or(Ok(()), Err)?;
         if self.facts.draining.is_some() {
             return Err(Error::ShuttingDown);
         }
@@ -214,6 +247,10 @@ impl Decision<'_> {
             Company::One(first) if first != owner => Company::Many,
             Company::One(_) | Company::Many => return,
         };
+        // What someone chose while alone does not bind those who come later.
+        if self.state.profile.company == Company::Many && !self.state.profile.set_by_admin {
+            self.state.profile.overrides = Default::default();
+        }
         self.save_profile();
     }
 

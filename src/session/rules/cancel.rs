@@ -82,16 +82,13 @@ impl Request for Erase {
         if !self.0.permissions.is_admin() {
             return Err(Error::Forbidden("only an admin may delete a session".into()));
         }
-        if !decision.is_idle() || !decision.out.is_blank() {
+        if !decision.is_idle() || !decision.state.inbox.is_empty() || !decision.out.is_blank() {
             return Err(Error::Conflict(format!(
                 "session `{key}` is busy; stop it, then delete it"
             )));
         }
         if !decision.is_stored {
             return Err(Error::no_session(key));
-        }
-        for entry in std::mem::take(&mut decision.state.inbox) {
-            decision.discard(&entry, InputState::Cancelled);
         }
         decision.state.profile = Default::default();
         decision.out.changes.push(Change::Erase);
@@ -112,6 +109,10 @@ impl Decision<'_> {
         let updates =
             self.state.inbox.iter_mut().filter(|entry| entry.input.origin == Origin::Internal);
         updates.filter(|entry| controlled(entry)).for_each(|entry| entry.stage = Stage::Dormant);
+
+        let in_delivery =
+            self.state.inbox.iter_mut().filter(|entry| entry.stage == Stage::Delivering);
+        in_delivery.for_each(|entry| entry.withdrawn |= by.controls(&entry.input.caller.owner));
 
         let run = self.state.run.as_ref().filter(|run| by.controls(&run.lead.caller.owner));
         let aborted = run.map(|run| run.id);

@@ -55,6 +55,7 @@ impl Decision<'_> {
         }
         self.join_company(&arrival.input);
         self.state.profile.overrides = overrides;
+        self.state.profile.set_by_admin = arrival.input.caller.permissions.is_admin();
         self.save_profile();
         settings(&self.settings_for(arrival))
     }

@@ -54,6 +54,8 @@ pub(crate) struct Entry {
     /// What a summary stands for, oldest first.
     pub folded: Vec<Arc<Folded>>,
     pub hold: Option<Arc<Hold>>,
+    /// A stop came while it was in delivery, so if it comes back it is cancelled.
+    pub withdrawn: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -64,7 +66,7 @@ pub(crate) enum Stage {
     Burst,
     /// It waits only for its turn.
     Due,
-    /// An internal update that outlived a stop. It goes with the next turn and starts none.
+    /// An update that starts no turn. It is added to the transcript once no run is active.
     Dormant,
     /// A steer that the runtime is delivering.
     Delivering,

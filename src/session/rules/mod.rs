@@ -186,7 +186,10 @@ impl Rules {
         let Some(draft) = draft else { return };
         match committed {
             // The load that is queued behind it will bring its changes.
-            Committed::Done(_) if is_orphan => self.announce(draft.out.effects, draft.requests),
+            Committed::Done(_) if is_orphan => {
+                self.facts.owns_inbox = true;
+                self.announce(draft.out.effects, draft.requests);
+            }
             Committed::Done(row) => {
                 self.row = row;
                 self.adopt(draft, now);
@@ -210,8 +213,10 @@ impl Rules {
             return self.load_if_needed(now);
         }
         let backing_off = self.backlog.is_empty() && self.retry.is_some_and(|(_, at)| now < at);
-        if self.draft.as_ref().map_or(backing_off, |draft| draft.in_flight) {
-            return;
+        match &self.draft {
+            Some(draft) if draft.in_flight => return,
+            None if backing_off => return self.release_unused_slot(now),
+            _ => {}
         }
         let draft = self.draft.get_or_insert_with(|| {
             self.owed.drain(..).rev().for_each(|request| self.backlog.push_front(request));
@@ -232,6 +237,7 @@ impl Rules {
             requests.extend(self.backlog.pop_front());
         }
         decision.expire_questions();
+        decision.file_updates();
         decision.wind_down();
         let claim = decision.next_turn().map(slot::Claim::of);
 
@@ -298,7 +304,12 @@ impl Rules {
                 false => self.effects.push_back(Effect::Answer(request, Err(error.clone()))),
             }
         }
-        if self.facts.live.is_none() {
+        self.release_unused_slot(now);
+    }
+
+    /// While writes fail, the session keeps its place in the lane and holds no slot for nothing.
+    fn release_unused_slot(&mut self, now: Instant) {
+        if self.facts.live.is_none() && matches!(self.facts.slot, Slot::Held { .. }) {
             self.effects.extend(self.facts.slot.seek(None, now));
         }
     }

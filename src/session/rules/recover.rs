@@ -8,6 +8,7 @@ use super::{
     request::unasked,
 };
 use crate::{
+    channel::Signal,
     config::OnRestart,
     store::{Loaded, OpenRun},
     types::{
@@ -84,6 +85,7 @@ impl Decision<'_> {
             self.state.run = Some(Run { unanswered, ..run });
             return end.decide(self);
         }
+        unanswered.first().inspect(|(lead, _)| self.signal(lead, Signal::Break));
         self.close_calls(run.id, &run.calls, &[]);
         self.close_run(run.id, unanswered, RunOutcome::Aborted { cause });
         Ok(())

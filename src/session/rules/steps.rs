@@ -11,7 +11,7 @@ use crate::{
     runtime::{Settlement, Step, StepAnswer},
     session::validate,
     store::Change,
-    types::{Error, InputState, Message, Place, Prompt, RunId, ToolCall, ToolResult, text},
+    types::{Error, InputState, Message, Origin, Place, Prompt, RunId, ToolCall, ToolResult, text},
 };
 
 pub(super) struct RunStep {
@@ -157,19 +157,27 @@ impl Decision<'_> {
 
     /// Queues undelivered steers again. An answer is never sent twice, so it ends `uncertain`.
     pub(super) fn give_back(&mut self, places: &[Place]) {
-        let lost =
-            |entry: &mut Entry| entry.stage == Stage::Answering && places.contains(&entry.place);
-        for entry in self.state.inbox.extract_if(.., lost).collect::<Vec<_>>() {
-            self.discard(&entry, InputState::Uncertain);
+        let returns = |entry: &mut Entry| entry.is_in_transit() && places.contains(&entry.place);
+        for entry in self.state.inbox.extract_if(.., returns).collect::<Vec<_>>() {
+            let stage = match (entry.stage, entry.withdrawn, entry.input.origin) {
+                (Stage::Answering, ..) => Err(InputState::Uncertain),
+                (_, false, _) => Ok(Stage::Fresh),
+                (_, true, Origin::Internal) => Ok(Stage::Dormant),
+                (_, true, _) => Err(InputState::Cancelled),
+            };
+            match stage {
+                Ok(stage) => self.state.insert(Entry { stage, ..entry }),
+                Err(state) => self.discard(&entry, state),
+            }
         }
-        let returned =
-            |entry: &&mut Entry| entry.stage == Stage::Delivering && places.contains(&entry.place);
-        self.state.inbox.iter_mut().filter(returned).for_each(|entry| entry.stage = Stage::Fresh);
     }
 }
 
 /// Whether the entry is in a lease, whose places are in order, and still waits to steer.
 fn is_leased(entry: &Entry, places: &[Place]) -> bool {
-    let waits = entry.is_offered() && entry.wants_to_steer() && !entry.is_in_transit();
+    let waits = entry.is_offered()
+        && entry.wants_to_steer()
+        && !entry.is_in_transit()
+        && entry.stage != Stage::Dormant;
     waits && places.binary_search(&entry.place).is_ok()
 }

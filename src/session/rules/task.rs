@@ -80,7 +80,11 @@ impl Rules {
             _ = to.send(Err(Error::RunStopped));
             return;
         };
-        live.progress(now);
+        // Taking a steer follows from an arrival, and says nothing about the run's health.
+        match step {
+            Step::Claim(_) | Step::Settle(..) | Step::Withdraw(_) => {}
+            _ => live.progress(now),
+        }
         let launched = live.launched_ids();
         if let Step::Result(result) = &step {
             live.launched.retain(|(id, _)| *id != result.call_id);

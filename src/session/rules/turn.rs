@@ -63,7 +63,8 @@ impl Decision<'_> {
     /// Starts a run with the head and the compatible stretch that merges with it.
     pub(super) fn start_turn(&mut self, starting: &mut Option<InputId>) {
         let Some(head) = self.state.head() else { return };
-        let first = self.state.inbox.remove(head);
+        let mut first = self.state.inbox.remove(head);
+        first.input = Self::input_of(&first);
         *starting = Some(first.input.id.clone());
         #[cfg(feature = "script")]
         if self.config.poison.contains(&first.input.text) {
@@ -77,8 +78,6 @@ impl Decision<'_> {
             in_stretch && entry.input.origin == Origin::Person
         };
         let rest: Vec<Entry> = self.state.inbox.extract_if(head.., merges).collect();
-        let dormant = self.state.inbox.iter_mut().filter(|entry| entry.stage == Stage::Dormant);
-        dormant.for_each(|entry| entry.stage = Stage::Due);
 
         let mut run = Run::new(RunId::generate(), first.input.clone(), first.steerability);
         self.out.events.push(EventKind::RunStarted { run_id: run.id });
@@ -91,14 +90,24 @@ impl Decision<'_> {
         *starting = None;
     }
 
+    /// Adds the updates that start no turn to the transcript, where the next run will see them.
+    pub(super) fn file_updates(&mut self) {
+        let is_free = self.state.run.is_none();
+        let is_due = |entry: &mut Entry| is_free && entry.stage == Stage::Dormant;
+        for entry in self.state.inbox.extract_if(.., is_due).collect::<Vec<_>>() {
+            self.out
+                .changes
+                .push(Change::Append(RunId::generate(), Prompt::of(entry.input).message()));
+            self.record(entry.status.moved_to(InputState::Answered, None));
+        }
+    }
+
     /// The input that an entry gives a run. For a summary, it is written here.
     pub(super) fn input_of(entry: &Entry) -> Arc<Input> {
-        match entry.is_summary() {
-            true => {
-                Arc::new(Input { text: compose::summary(&entry.folded), ..(*entry.input).clone() })
-            }
-            false => entry.input.clone(),
-        }
+        let Some(oldest) = entry.folded.first() else { return entry.input.clone() };
+        let mut summary = Input { text: compose::summary(&entry.folded), ..(*entry.input).clone() };
+        summary.caller.owner = oldest.owner.clone();
+        Arc::new(summary)
     }
 
     /// Marks an entry that has left the inbox as consumed by `run`.
