@@ -36,6 +36,7 @@ pub mod cli;
 mod config;
 mod feed;
 mod lane;
+mod ledger;
 mod runtime;
 #[cfg(feature = "script")]
 pub mod script;
@@ -46,6 +47,7 @@ mod session;
 mod steering;
 mod store;
 mod supervise;
+mod tasks;
 mod types;
 
 /// For implementing [`Runtime`], [`Model`], [`Tool`], [`Hook`] and [`Channel`].
@@ -60,7 +62,7 @@ pub use self::{
     channel::{Channel, Delivery, DeliveryKind, Destination},
     config::{
         AgentConfig, ChatCommand, Config, LaneLimit, Limits, ModelConfig, OnRestart, QueueConfig,
-        RetentionConfig, ServerConfig, SteerAt, Streaming, WatchdogConfig,
+        RetentionConfig, ServerConfig, SteerAt, Streaming, TasksConfig, WatchdogConfig,
     },
     feed::{Missed, Subscription},
     runtime::{
@@ -68,6 +70,7 @@ pub use self::{
         ToolSpec, tool_fn,
     },
     service::{Builder, Handle},
+    tasks::{NewTask, Tracked},
     types::*,
 };
 

@@ -62,7 +62,7 @@ impl Courier {
         Arc::new(Self { channels, config, lines: DashMap::new(), tasks: TaskTracker::new() })
     }
 
-    fn channel(&self, route: &Route) -> Option<&Arc<dyn Channel>> {
+    pub fn channel(&self, route: &Route) -> Option<&Arc<dyn Channel>> {
         self.channels.get(&route.channel.to_ascii_lowercase())
     }
 
@@ -93,6 +93,17 @@ impl Courier {
         if !std::mem::replace(&mut line.has_task, true) {
             self.tasks.spawn(self.clone().serve(channel.clone(), conversation, line.stream.take()));
         }
+    }
+
+    /// Tries one delivery once, for a caller that retries by itself.
+    pub async fn deliver_now(
+        &self,
+        session: &SessionKey,
+        input: Arc<Input>,
+        delivery: Delivery,
+    ) -> Result<(), String> {
+        let channel = self.channel(&input.route).ok_or("no channel serves the route")?;
+        attempt(channel.deliver(&Destination { session: session.clone(), input }, &delivery)).await
     }
 
     /// Waits for the queued output to go out, for `limit` at most.

@@ -8,7 +8,7 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 
 pub(crate) use self::courier::{Courier, Signal};
-use crate::types::{BoxError, Input, InputStatus, Question, Reply, Route, SessionKey};
+use crate::types::{BoxError, Input, InputStatus, Question, Reply, Route, SessionKey, TaskRecord};
 
 /// A chat system. It gets what happens on the routes whose `channel` is the name it was
 /// registered under, in order for each session and route. A slow channel never slows a session.
@@ -78,4 +78,6 @@ pub enum DeliveryKind {
     Question(Question),
     /// Why an input gets no ordinary answer.
     Notice(InputStatus),
+    /// A background task's result, or a change in it.
+    Task(Box<TaskRecord>),
 }

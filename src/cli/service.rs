@@ -19,6 +19,7 @@ use crate::{
     types::{
         Cancelled, Error, Event, InputId, InputRecord, LaneName, LaneView, NewInput, Page, Paging,
         Receipt, ServiceView, SessionKey, SessionSummary, SessionView, Stopped, TranscriptEntry,
+        time,
     },
 };
 
@@ -56,7 +57,8 @@ impl Service {
         let service = Self::find(config)?;
         if let Self::Stored(Some(store), config) = &service {
             ensure!(
-                config.queue.on_restart != OnRestart::Resume || store.counts()?.waiting == 0,
+                config.queue.on_restart != OnRestart::Resume
+                    || store.counts(time::unix_ms())?.waiting == 0,
                 "inputs wait to resume, and this command would start them and then cut them off; \
                  start `turnlane serve` first"
             );
@@ -95,7 +97,8 @@ impl Service {
             Self::Remote(client) => client.call(Method::GET, &["status"]).await?,
             Self::Embedded(handle) => handle.status().await?,
             Self::Stored(store, config) => {
-                let counts = store.as_ref().map(Reader::counts).transpose()?;
+                let counts =
+                    store.as_ref().map(|store| store.counts(time::unix_ms())).transpose()?;
                 ServiceView { lanes: unused_lanes(config), ..counts.unwrap_or_default() }
             }
         })

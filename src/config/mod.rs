@@ -41,6 +41,8 @@ pub struct Config {
     pub agents: BTreeMap<String, AgentConfig>,
     /// When a silent run is reported and aborted.
     pub watchdog: WatchdogConfig,
+    /// How many subagents there may be.
+    pub tasks: TasksConfig,
     /// How long things are kept.
     pub retention: RetentionConfig,
     /// Sizes and counts past which input is refused.
@@ -90,6 +92,25 @@ impl Default for WatchdogConfig {
             warn_after: Duration::from_mins(2),
             abort_after: Duration::from_mins(6),
         }
+    }
+}
+
+/// The `[tasks]` table.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct TasksConfig {
+    /// How many levels of subagents there may be below a session.
+    #[serde(deserialize_with = "file::positive")]
+    pub max_depth: usize,
+    /// How many active children one session may have.
+    #[serde(deserialize_with = "file::positive")]
+    pub max_children: usize,
+}
+
+impl Default for TasksConfig {
+    fn default() -> Self {
+        Self { max_depth: 5, max_children: 5 }
     }
 }
 

@@ -54,6 +54,8 @@ named_enum! {
         Stop = "stop" | "/stop",
         /// `/status`.
         Status = "status" | "/status",
+        /// `/tasks`.
+        Tasks = "tasks" | "/tasks",
     }
 }
 
@@ -112,7 +114,7 @@ pub struct QueueConfig {
 
 impl Default for QueueConfig {
     fn default() -> Self {
-        use ChatCommand::{Queue, Status, Steer, Stop};
+        use ChatCommand::{Queue, Status, Steer, Stop, Tasks};
         Self {
             mode: Mode::Steer,
             by_channel: BTreeMap::new(),
@@ -127,7 +129,7 @@ impl Default for QueueConfig {
             stream: Streaming::Off,
             stream_by_channel: BTreeMap::new(),
             on_restart: OnRestart::Interrupt,
-            commands: vec![Queue, Steer, Stop, Status],
+            commands: vec![Queue, Steer, Stop, Status, Tasks],
             run_timeout: Duration::ZERO,
             abort_grace: Duration::from_secs(15),
             shutdown_grace: Duration::from_secs(30),

@@ -12,7 +12,7 @@ use std::{
 
 use dashmap::DashMap;
 use parking_lot::RwLock;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 
 use self::subscription::Queue;
 pub use self::subscription::{Missed, Subscription};
@@ -30,16 +30,20 @@ pub(crate) struct Feed {
     everything: RwLock<Vec<Arc<Queue>>>,
     sessions: DashMap<SessionKey, Listeners>,
     closed: AtomicBool,
+    ledger_changed: Notify,
 }
 
 impl Feed {
     /// A feed that holds `capacity` events for each slow subscriber.
     pub fn new(capacity: usize) -> Arc<Self> {
-        let (everything, sessions, closed) = Default::default();
-        Arc::new(Self { capacity, everything, sessions, closed })
+        let (everything, sessions, closed, ledger_changed) = Default::default();
+        Arc::new(Self { capacity, everything, sessions, closed, ledger_changed })
     }
 
     pub fn publish(&self, event: Event) {
+        if matches!(event.kind, EventKind::Task(_)) {
+            self.ledger_changed.notify_one();
+        }
         let everything = self.everything.read();
         let mut listeners = self.sessions.get_mut(&event.session);
         if let (Some(listeners), EventKind::Input(status)) = (&mut listeners, &event.kind)
@@ -67,6 +71,11 @@ impl Feed {
             queue.close();
         }
         Subscription::new(queue, session, self.clone())
+    }
+
+    /// Waits until a task has changed since the last call. It is for one listener.
+    pub async fn ledger_changed(&self) {
+        self.ledger_changed.notified().await;
     }
 
     /// Starts to listen for an input's next outcome.

@@ -200,6 +200,7 @@ impl Channel for PuppetChannel {
     async fn deliver(&self, to: &Destination, delivery: &Delivery) -> Result<(), BoxError> {
         let kind = match &delivery.kind {
             DeliveryKind::Reply(_) => "reply",
+            DeliveryKind::Task(_) => "task",
             DeliveryKind::Part => "part",
             DeliveryKind::Question(_) => "question",
             DeliveryKind::Notice(_) => "notice",

@@ -191,7 +191,7 @@ fn builder(
     let guarded = tools.iter().filter(|tool| tool.guarded).map(|tool| tool.name.clone()).collect();
     tools.extend(called.into_iter().map(|name| Definition { name, ..Definition::default() }));
     for tool in tools {
-        if tool.name != "ask_user"
+        if !["ask_user", "sessions_spawn", "session_status"].contains(&&*tool.name)
             && !builder.tools.iter().any(|given| given.spec().name == tool.name)
         {
             builder = builder.tool(PuppetTool(wings.clone(), tool));

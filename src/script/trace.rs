@@ -5,8 +5,8 @@ use std::{collections::HashMap, fmt::Write, sync::Arc};
 use futures_util::FutureExt;
 
 use crate::{
-    Disposition, Event, EventKind, InputId, InputState, InputStatus, Receipt, RunId, RunOutcome,
-    Subscription, types::text,
+    DeliveryStatus, Disposition, Event, EventKind, InputId, InputState, InputStatus, Receipt,
+    RunId, RunOutcome, Subscription, TaskId, TaskRecord, types::text,
 };
 
 type Input = (String, InputId);
@@ -23,6 +23,7 @@ pub(super) struct Trace {
     /// Inputs whose receipt is due. It takes the place of their first event, once that has a line.
     unacknowledged: HashMap<Input, Option<usize>>,
     states: HashMap<Input, InputState>,
+    tasks: HashMap<TaskId, TaskRecord>,
     /// The run whose first input is about to be consumed.
     starting: Option<RunId>,
 }
@@ -185,8 +186,40 @@ impl Trace {
             EventKind::QuestionClosed { id } => {
                 (session, format!("{} closed", self.alias('q', &id.to_string())))
             }
+            EventKind::Task(task) => return self.describe_task(task),
             EventKind::Watchdog { health, .. } => (session, health.to_string()),
         })
+    }
+
+    /// Only what has changed.
+    fn describe_task(&mut self, task: &TaskRecord) -> Option<(String, String)> {
+        let name = self.alias('t', task.task_id.as_str());
+        let parts = |task: &TaskRecord| {
+            let detail = task.error.as_ref().or(task.terminal_summary.as_ref());
+            let is_told =
+                !task.status.is_active() && task.delivery_status != DeliveryStatus::Pending;
+            [
+                Some(format!(
+                    "{}{}",
+                    task.status,
+                    detail.map(|detail| format!(" {}", quote(detail))).unwrap_or_default()
+                )),
+                task.cancel_requested_at.map(|_| "told to stop".into()),
+                task.progress_summary
+                    .as_ref()
+                    .map(|progress| format!("progress {}", quote(progress))),
+                is_told.then(|| format!("delivery {}", task.delivery_status)),
+            ]
+        };
+        let before = self
+            .tasks
+            .insert(task.task_id.clone(), task.clone())
+            .as_ref()
+            .map(parts)
+            .unwrap_or_default();
+        let changed = parts(task).into_iter().zip(before).filter(|(now, before)| now != before);
+        let changed: Vec<String> = changed.filter_map(|(now, _)| now).collect();
+        (!changed.is_empty()).then(|| (name, changed.join(", ")))
     }
 
     fn describe_input(&mut self, session: String, status: &InputStatus) -> (String, String) {

@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Builder, ask_user::AskUser};
+use super::{
+    Builder,
+    ask_user::AskUser,
+    task_tools::{session_status, sessions_spawn},
+};
 use crate::{
     config::{AgentConfig, ModelConfig},
     runtime::{AgentLoop, DemoModel, Model, Runtime, Tool, ToolSpec, demo_tools},
@@ -50,8 +54,15 @@ fn built_in(builder: &Builder, agent: AgentConfig) -> Result<AgentLoop, Error> {
         }
     };
     // A host's tool of the same name takes the place of a built-in one.
-    if !tools.iter().any(|tool| tool.spec().name == AskUser.spec().name) {
-        tools.push(Arc::new(AskUser));
+    let tasks = || builder.tasks.clone();
+    for built_in in [
+        Arc::new(AskUser) as Arc<dyn Tool>,
+        Arc::new(sessions_spawn(tasks())),
+        Arc::new(session_status(tasks())),
+    ] {
+        if !tools.iter().any(|tool| tool.spec().name == built_in.spec().name) {
+            tools.push(built_in);
+        }
     }
     Ok(AgentLoop {
         model,

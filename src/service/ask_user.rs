@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     runtime::{RunContext, Tool, ToolSpec},
-    types::{BoxError, Origin},
+    types::BoxError,
 };
 
 pub(super) struct AskUser;
@@ -31,7 +31,7 @@ impl Tool for AskUser {
     /// Nobody is there to answer a heartbeat, a cron job or a child.
     fn is_offered(&self, run: &RunContext) -> bool {
         let input = run.input();
-        input.origin != Origin::Heartbeat
+        !input.origin.is_scheduled()
             && !["subagent", "cron", "cron-nested"].contains(&input.lane.as_str())
     }
 

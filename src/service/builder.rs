@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::{Handle, lifecycle};
+use super::{Handle, lifecycle, task_tools::LateTasks};
 use crate::{
     channel::Channel,
     config::Config,
@@ -25,6 +25,7 @@ pub struct Builder {
     pub(crate) hooks: Vec<Arc<dyn Hook>>,
     pub(crate) channels: HashMap<String, Arc<dyn Channel>>,
     pub(crate) authorize: Authorize,
+    pub(super) tasks: LateTasks,
 }
 
 impl Builder {
@@ -39,6 +40,7 @@ impl Builder {
             hooks: Vec::new(),
             channels: HashMap::new(),
             authorize: Arc::new(|_| true),
+            tasks: LateTasks::default(),
         }
     }
 

@@ -21,11 +21,12 @@ impl Handle {
         self.all_sessions().request(&key, Cancel { id: id.into(), by: self.caller.clone() }).await
     }
 
-    /// Cancels the caller's waiting inputs and then aborts its run, in one step. The abort is
+    /// Cancels the caller's waiting inputs and children and then aborts its run, in one step. The abort is
     /// signalled as in [`Handle::cancel`].
     pub async fn stop(&self, session: impl AsRef<str>) -> Result<Stopped, Error> {
         let key = self.all_sessions().key(session.as_ref())?;
-        self.all_sessions().request(&key, Stop(self.caller.clone())).await
+        let tasks = self.ledger().stoppable(&key, &self.caller).await.unwrap_or_default();
+        Ok(Stopped { tasks, ..self.all_sessions().request(&key, Stop(self.caller.clone())).await? })
     }
 
     /// Replaces the text of a waiting input.
@@ -97,17 +98,24 @@ impl Handle {
         Ok(receipts)
     }
 
-    /// Deletes an idle session with its transcript, inputs and events. It is for admins.
+    /// Deletes an idle session with its transcript, inputs, events and ended tasks. It is for admins.
     pub async fn delete_session(&self, session: impl AsRef<str>) -> Result<(), Error> {
         let key = self.all_sessions().read_key(session.as_ref())?;
+        let session = key.clone();
+        let active =
+            self.all_sessions().store.view(move |tx| Ok(tx.recent_tasks(&session, i64::MAX, 1)?));
+        if let Some(task) = active.await?.first() {
+            return Err(Error::Conflict(format!(
+                "session `{key}` has the active task `{}`; cancel that first",
+                task.task_id
+            )));
+        }
         self.all_sessions().request(&key, Erase(self.caller.clone())).await
     }
 
     /// Changes a lane's limit. If it is lowered, work that has a slot finishes. It is for admins.
     pub fn set_lane_limit(&self, lane: impl Into<LaneName>, limit: LaneLimit) -> Result<(), Error> {
-        if !self.caller.permissions.is_admin() {
-            return Err(Error::Forbidden("only an admin may change a lane".into()));
-        }
+        self.caller.check_admin("change a lane")?;
         let lane = lane.into();
         self.all_sessions().check_lane(&lane)?;
         self.all_sessions().lanes.set_limit(&lane, limit);

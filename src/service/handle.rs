@@ -6,8 +6,8 @@ use super::lifecycle::Service;
 use crate::{
     feed::Subscription,
     lane::Holding,
-    session::Sessions,
-    types::{Authority, Caller, Error, InputId, InputStatus, NewInput, Receipt, Reply},
+    session::{Arrival, Command, Intent, Sessions},
+    types::{Authority, Caller, Error, InputId, InputStatus, NewInput, Receipt, Reply, SessionKey},
 };
 
 /// The way in to a running service. It is cheap to clone and can be used from any thread.
@@ -55,7 +55,29 @@ impl Handle {
     ) -> Result<Receipt, Error> {
         let sessions = self.all_sessions();
         let key = sessions.key(session.as_ref())?;
-        sessions.submit(&key, sessions.admit(&key, &self.caller, input.into())?).await
+        self.send(&key, sessions.admit(&key, &self.caller, input.into())?).await
+    }
+
+    /// Gives a command what the ledger knows, and the session the input.
+    async fn send(&self, key: &SessionKey, mut arrival: Arrival) -> Result<Receipt, Error> {
+        match &mut arrival.intent {
+            // A stop must get through even if the ledger cannot be read.
+            Intent::Command(Command::Stop { children }) => {
+                *children = self
+                    .ledger()
+                    .stoppable(key, &arrival.input.caller)
+                    .await
+                    .map_or(0, |tasks| tasks.len());
+            }
+            Intent::Command(Command::Status { tasks }) => {
+                *tasks = self.ledger().status_report(key).await?
+            }
+            Intent::Command(Command::Tasks { report }) => {
+                *report = self.ledger().list_report(key).await?
+            }
+            _ => {}
+        }
+        self.all_sessions().submit(key, arrival).await
     }
 
     /// Submits an input and waits for its outcome.
@@ -72,7 +94,7 @@ impl Handle {
         let _waiting = sessions.waits.enter(&key)?;
         let arrival = sessions.admit(&key, &self.caller, input.into())?;
         let watch = sessions.feed.watch(&key, &arrival.input.id);
-        match sessions.submit(&key, arrival).await?.status {
+        match self.send(&key, arrival).await?.status {
             status if status.state.is_outcome() => Ok(status),
             _ => Holding::park(None, watch.outcome()).await,
         }

@@ -74,7 +74,8 @@ impl Handle {
     /// Counts for the whole service.
     pub async fn status(&self) -> Result<ServiceView, Error> {
         let sessions = self.all_sessions();
-        let stored = sessions.store.read(|db| db.counts()).await?;
+        let now = sessions.store.now();
+        let stored = sessions.store.read(move |db| db.counts(now)).await?;
         let (live_sessions, commits) = (sessions.registry.len() as u64, sessions.store.commits());
         Ok(ServiceView { live_sessions, commits, lanes: self.lanes().await, ..stored })
     }

@@ -17,6 +17,7 @@ use crate::{
     steering::SteeringRef,
     store::{Database, StateDir, Store},
     supervise::Fatal,
+    tasks::Tasks,
     types::Error,
 };
 
@@ -28,6 +29,7 @@ const RECOVERIES_AT_ONCE: usize = 1024;
 pub(crate) struct Service {
     pub sessions: Sessions,
     pub budget: Arc<BudgetRef>,
+    pub tasks: Arc<Tasks>,
     pub stop: CancellationToken,
     pub stopped: CancellationToken,
     /// Drains the service when the last handle goes.
@@ -101,9 +103,11 @@ pub(crate) fn assemble(
         config: config.clone(),
     }));
     let budget = Arc::new(BudgetRef::start(config.queue.abort_grace, fatal));
+    let tasks = Tasks::new(sessions.clone());
+    _ = builder.tasks.0.set(Arc::downgrade(&tasks));
     let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());
     actix_rt::spawn(tend(
-        sessions.clone(),
+        tasks.clone(),
         budget.clone(),
         directory,
         stop.clone(),
@@ -112,20 +116,22 @@ pub(crate) fn assemble(
     Ok(Handle::new(Service {
         sessions,
         budget,
+        tasks,
         _stop_on_drop: stop.clone().drop_guard(),
         stop,
         stopped,
     }))
 }
 
-/// Prunes until the service is told to stop, then drains it.
+/// Prunes, sweeps and delivers until the service is told to stop, then drains it.
 async fn tend(
-    sessions: Sessions,
+    tasks: Arc<Tasks>,
     budget: Arc<BudgetRef>,
     directory: Option<StateDir>,
     stop: CancellationToken,
     stopped: DropGuard,
 ) {
+    let sessions = &tasks.sessions;
     let prune = async {
         tokio::time::sleep(FIRST_PRUNE).await;
         loop {
@@ -133,10 +139,12 @@ async fn tend(
             if let Err(error) = sessions.store.prune(retention.inputs, retention.events).await {
                 tracing::warn!(%error, "pruning failed and will be tried again");
             }
+            _ = sessions.store.checkpoint(false).await;
             tokio::time::sleep(PRUNE_EVERY).await;
         }
     };
-    stop.run_until_cancelled(prune).await;
+    stop.run_until_cancelled(async { tokio::join!(prune, tasks.drive(), tasks.sweep_regularly()) })
+        .await;
 
     directory.iter().for_each(StateDir::announce_drain);
     tokio::join!(sessions.drain(), budget.shutdown());
@@ -154,8 +162,9 @@ impl Handle {
         stream::iter(unfinished)
             .map(|key| async move { sessions.request(&key, Settled).await })
             .buffer_unordered(RECOVERIES_AT_ONCE)
-            .try_collect()
-            .await
+            .try_collect::<()>()
+            .await?;
+        self.service.tasks.sweep(true).await.map(drop)
     }
 
     /// Drains the service and closes the store.

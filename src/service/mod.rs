@@ -7,6 +7,8 @@ mod control;
 mod handle;
 mod inspect;
 mod lifecycle;
+mod task_tools;
+mod tasks;
 mod work;
 
 #[cfg(feature = "script")]

@@ -12,8 +12,8 @@ use crate::{
     runtime::Runtime,
     supervise::guarded_call,
     types::{
-        Caller, Error, Input, InputId, LaneName, NewInput, Origin, QueueOptions, SessionKey, names,
-        time,
+        Caller, Error, Input, InputId, LaneName, NewInput, Origin, QueueOptions, SessionKey,
+        TaskId, TaskLink, names, time,
     },
 };
 
@@ -39,10 +39,18 @@ impl Shared {
     }
 
     pub(super) fn agent(&self, key: &SessionKey) -> Result<(&Arc<str>, &Arc<dyn Runtime>), Error> {
-        self.agents.get_key_value(key.agent()).ok_or_else(|| {
+        self.agent_named(key.agent())
+    }
+
+    pub fn check_agent(&self, name: &str) -> Result<(), Error> {
+        self.agent_named(name).map(drop)
+    }
+
+    fn agent_named(&self, name: &str) -> Result<(&Arc<str>, &Arc<dyn Runtime>), Error> {
+        self.agents.get_key_value(name).ok_or_else(|| {
             let mut known: Vec<_> = self.agents.keys().collect();
             known.sort();
-            Error::Invalid(names::unknown("agent", key.agent(), &known))
+            Error::Invalid(names::unknown("agent", name, &known))
         })
     }
 
@@ -74,6 +82,8 @@ impl Shared {
             },
             context: new.context,
             metadata: new.metadata,
+            timeout: None,
+            task: new.tracked.then(|| TaskLink::Work(TaskId::generate())),
         };
         validate::input(&input, limits)?;
 
@@ -100,7 +110,7 @@ impl Shared {
             Intent::Plain => {
                 share().map_or_else(|full| (None, Some(full)), |hold| (Some(hold), None))
             }
-            Intent::Prompt => (Some(share()?), None),
+            Intent::Prompt | Intent::Note => (Some(share()?), None),
         };
         Ok(Arrival {
             named,
@@ -120,6 +130,13 @@ impl Shared {
         Err(Error::Forbidden(format!(
             "lane `{lane}` is not in `[lanes]`, so only an admin may use it"
         )))
+    }
+
+    /// Admits an input that the service has made, under the same limits as any other.
+    pub fn admit_own(&self, key: &SessionKey, input: Input) -> Result<Arrival, Error> {
+        validate::input(&input, &self.config.limits)?;
+        let hold = self.quota.take(&input.tenant, input.size(), Some(&self.config.limits))?;
+        Ok(Arrival { hold: Some(Arc::new(hold)), ..self.describe(key, Arc::new(input))? })
     }
 
     /// Admits a stored input again, if its authority still holds. `is_own` skips that check for an

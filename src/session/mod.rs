@@ -7,7 +7,7 @@ mod quota;
 mod registry;
 mod rules;
 mod task;
-mod validate;
+pub(crate) mod validate;
 mod waits;
 
 use std::{collections::HashMap, sync::Arc};
@@ -15,9 +15,10 @@ use std::{collections::HashMap, sync::Arc};
 #[cfg(feature = "script")]
 pub(crate) use self::actor::Injected;
 pub(crate) use self::{
+    parse::Command,
     quota::Quota,
     registry::{Registry, Sessions},
-    rules::{Cancel, Erase, Rearrange, Rearrangement, Settled, Stop},
+    rules::{Arrival, Cancel, Erase, Intent, Rearrange, Rearrangement, Settled, Stop},
     waits::Waits,
 };
 use crate::{

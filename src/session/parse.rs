@@ -15,8 +15,16 @@ pub(crate) enum Command {
     ShowQueue,
     SetQueue(QueueOptions),
     ResetQueue,
-    Stop,
-    Status,
+    // The session knows nothing of tasks, so the service fills in the fields of these three.
+    Stop {
+        children: usize,
+    },
+    Status {
+        tasks: Option<String>,
+    },
+    Tasks {
+        report: String,
+    },
     /// A command that could not be read, and what to say about it.
     Usage(String),
 }
@@ -39,8 +47,9 @@ pub(super) fn parse<'a>(
     let command =
         ChatCommand::from_name(name).filter(|command| config.commands.contains(command))?;
     Some(match command {
-        ChatCommand::Stop => Parsed::Command(Command::Stop),
-        ChatCommand::Status => Parsed::Command(Command::Status),
+        ChatCommand::Stop => Parsed::Command(Command::Stop { children: 0 }),
+        ChatCommand::Status => Parsed::Command(Command::Status { tasks: None }),
+        ChatCommand::Tasks => Parsed::Command(Command::Tasks { report: String::new() }),
         ChatCommand::Steer if rest.is_empty() => {
             Parsed::Command(Command::Usage("Usage: /steer TEXT".into()))
         }

@@ -17,7 +17,7 @@ use super::{
     Shared,
     actor::{Call, Mail, Session},
     parse::Command,
-    rules::{Arrival, Intent, Request, Settled, Submit, check_control, pending},
+    rules::{Arrival, Intent, Request, Settled, Submit, pending},
 };
 use crate::types::{Caller, Error, InputId, InputState, Receipt, SessionKey, SessionView, time};
 
@@ -86,7 +86,7 @@ impl Drop for Turn {
 
 impl Sessions {
     pub async fn submit(&self, key: &SessionKey, arrival: Arrival) -> Result<Receipt, Error> {
-        let is_stop = matches!(arrival.intent, Intent::Command(Command::Stop));
+        let is_stop = matches!(arrival.intent, Intent::Command(Command::Stop { .. }));
         let is_repeat = is_stop && arrival.named && {
             let (key, id) = (key.clone(), arrival.input.id.clone());
             self.store.read(move |db| db.input(&key, &id)).await.is_ok()
@@ -110,7 +110,7 @@ impl Sessions {
         let session = key.clone();
         let record = self.store.read(move |db| db.input(&session, &id)).await?;
         let (id, state) = (&record.input.id, record.status.state);
-        check_control(by, &record.input.caller.owner, id)?;
+        by.check_controls(&record.input.caller.owner, id)?;
         if state != InputState::Interrupted {
             return Err(Error::Conflict(format!(
                 "`{id}` is {state}; only an interrupted input can be resent"

@@ -33,7 +33,7 @@ pub(super) fn input(input: &Input, limits: &Limits) -> Result<(), Error> {
     json("the metadata", &input.metadata, limits)
 }
 
-pub(super) fn text(text: &str, attachments: &[Attachment], limits: &Limits) -> Result<(), Error> {
+pub(crate) fn text(text: &str, attachments: &[Attachment], limits: &Limits) -> Result<(), Error> {
     Error::check_size("the text", text.len(), limits.text_bytes, "limits.text_bytes")?;
     if text.trim().is_empty() && attachments.is_empty() {
         return Err(Error::Invalid("the text is empty".into()));
@@ -57,7 +57,7 @@ pub(super) fn lane(lane: &LaneName, limits: &Limits) -> Result<(), Error> {
     name("the lane", lane.as_str(), limits)
 }
 
-pub(super) fn json(what: &'static str, value: &Value, limits: &Limits) -> Result<(), Error> {
+pub(crate) fn json(what: &'static str, value: &Value, limits: &Limits) -> Result<(), Error> {
     if value.is_null() {
         return Ok(());
     }

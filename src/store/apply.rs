@@ -1,23 +1,24 @@
 //! The SQL for sessions' writes.
 
-use rusqlite::{CachedStatement, Connection, Result, params};
+use rusqlite::{CachedStatement, Connection, params};
 
-use super::{Change, Committed, SessionRow, Write, read, sql::Json};
-use crate::types::{InputState, InputStatus};
+use super::{
+    Change, Committed, SessionRow, Write, read,
+    sql::Json,
+    tx::{Result, Tx},
+};
+use crate::types::{InputState, InputStatus, SessionKey};
 
 /// Applies `writes` inside the caller's transaction. Each result has the number of the write's
 /// last event, if the write was applied.
-pub(super) fn batch(
-    db: &Connection,
-    writes: &[&Write],
-    now: i64,
-) -> Result<Vec<(Committed, Option<u64>)>> {
-    let mut batch = Batch::new(db, now)?;
+pub(super) fn batch(tx: &Tx<'_>, writes: &[&Write]) -> Result<Vec<(Committed, Option<u64>)>> {
+    let mut batch = Batch::new(tx)?;
     writes.iter().map(|write| batch.apply(write)).collect()
 }
 
 /// Holds the statements that every turn uses, since finding one costs a fifth of running it.
 struct Batch<'a> {
+    tx: &'a Tx<'a>,
     db: &'a Connection,
     now: i64,
     seq: i64,
@@ -29,8 +30,10 @@ struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    fn new(db: &'a Connection, now: i64) -> Result<Self> {
+    fn new(tx: &'a Tx<'a>) -> Result<Self> {
+        let Tx { db, now, .. } = *tx;
         Ok(Self {
+            tx,
             db,
             now,
             seq: db.prepare_cached("SELECT max(last_seq) FROM events")?.query_row([], |row| row.get(0))?,
@@ -65,13 +68,14 @@ impl<'a> Batch<'a> {
         if !known.is_empty() {
             return Ok((Committed::Known(known), None));
         }
+        write.stops.iter().try_for_each(|by| self.tx.stop_children(&write.session, Some(by)))?;
         if write.is_only_a_lookup() {
             return Ok((Committed::Done(write.row), None));
         }
 
         let mut row = write.row.map_or_else(|| self.create_session(write), Ok)?;
         for change in &write.changes {
-            self.change(&mut row, change)?;
+            self.change(&write.session, &mut row, change)?;
         }
         let appended =
             write.changes.iter().filter(|change| matches!(change, Change::Append(..))).count();
@@ -105,7 +109,7 @@ impl<'a> Batch<'a> {
         })
     }
 
-    fn change(&mut self, row: &mut SessionRow, change: &Change) -> Result<()> {
+    fn change(&mut self, key: &SessionKey, row: &mut SessionRow, change: &Change) -> Result<()> {
         let (session, now) = (row.id, self.now);
         match change {
             Change::Input(status, input) => {
@@ -130,7 +134,9 @@ impl<'a> Batch<'a> {
                         session
                     ])?,
                 };
+                self.tx.follow_input(key, status, input.as_ref().map(|(input, _)| &**input))?;
             }
+            Change::Run(run, news) => self.tx.follow_run(*run, news)?,
             Change::Append(run, message) => {
                 let values = params![session, row.last_message, run, now, Json(message)];
                 row.last_message = Some(self.append.insert(values)?);
@@ -143,7 +149,7 @@ impl<'a> Batch<'a> {
                 let set = "INSERT INTO profiles (session, value) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2";
                 self.db.prepare_cached(set)?.execute(params![session, Json(value)])?;
             }
-            Change::Erase => {}
+            Change::Erase => self.tx.erase_tasks(key)?,
         }
         Ok(())
     }

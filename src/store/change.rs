@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::ledger::RunNews;
 use crate::types::{
-    Error, EventKind, Input, InputId, InputRecord, InputStatus, Message, Owner, Place,
-    QueueOptions, RunId, SessionKey, ToolCall,
+    Caller, Error, EventKind, Input, InputId, InputRecord, InputStatus, Message, Owner, Place,
+    QueueOptions, Route, RouteKind, RunId, SessionKey, ToolCall,
 };
 
 /// Changes to one session that commit together or not at all.
@@ -18,6 +19,8 @@ pub(crate) struct Write {
     /// is told. So an idempotency key costs no read on the way in, and cannot race with a write.
     pub assumed_new: Vec<InputId>,
     pub changes: Vec<Change>,
+    /// Those who have stopped the session. Their children are told to stop too.
+    pub stops: Vec<Caller>,
     /// The run that is active once the changes are made.
     pub run: Option<OpenRun>,
     /// Numbered in the commit and published after it.
@@ -35,6 +38,8 @@ pub(crate) enum Change {
     /// Sets an input's status and, if given, stores the input and its place.
     Input(InputStatus, Option<(Arc<Input>, Place)>),
     Append(RunId, Message),
+    /// Tells the ledger about a run that is a task's work.
+    Run(RunId, RunNews),
     Profile(Profile),
     /// Sets the one value that the runtime keeps for the session.
     Value(serde_json::Value),
@@ -71,10 +76,44 @@ pub(crate) struct OpenRun {
 
 /// What a session remembers between runs.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Profile {
     pub overrides: QueueOptions,
     pub set_by_admin: bool,
     pub company: Company,
+    /// The latest direct conversation on each channel, and who it is with.
+    pub routes: Vec<(Owner, Route)>,
+}
+
+impl Profile {
+    const CHANNELS: usize = 8;
+
+    /// Notes a direct conversation, and returns whether that is news.
+    pub fn remember(&mut self, owner: &Owner, route: &Route) -> bool {
+        let is_known = || self.routes.iter().any(|known| (&known.0, &known.1) == (owner, route));
+        if route.peer.is_empty() || route.kind != RouteKind::Direct || is_known() {
+            return false;
+        }
+        self.routes.retain(|(_, known)| known.channel != route.channel);
+        self.routes.insert(0, (owner.clone(), route.clone()));
+        self.routes.truncate(Self::CHANNELS);
+        true
+    }
+
+    /// Fills a missing peer or account from the same owner's conversation on the same channel.
+    pub fn complete(&self, owner: &Owner, route: &mut Route) {
+        let fits = |known: &Route| {
+            known.channel == route.channel && (route.peer.is_empty() || route.peer == known.peer)
+        };
+        if let Some((_, known)) =
+            self.routes.iter().find(|(with, known)| with == owner && fits(known))
+        {
+            route.peer.clone_from(&known.peer);
+            if route.account.is_empty() {
+                route.account.clone_from(&known.account);
+            }
+        }
+    }
 }
 
 /// The people who have written in a session.

@@ -73,15 +73,19 @@ impl Store {
         database: Database,
         feed: Arc<Feed>,
         gate: Gate,
-        clock: impl Fn() -> i64 + 'static,
+        clock: impl Fn() -> i64 + Send + Sync + 'static,
     ) -> Self {
-        let (store, mut jobs) = Self::new(database.path, None);
-        let mut writer = Writer::new(database.connection, clock, &store.commits);
+        let (store, mut jobs) = Self::new(database.path, Arc::new(clock), None);
+        let mut writer = Writer::new(database.connection, &store);
         actix_rt::spawn(async move {
             while writer.is_open()
                 && let Some(job) = jobs.recv().await
             {
-                let is_commit = matches!(&job, Job::Write(write, _) if !write.is_only_a_lookup());
+                let is_commit = match &job {
+                    Job::Write(write, _) => !write.is_only_a_lookup() || !write.stops.is_empty(),
+                    Job::Edit(_) => true,
+                    Job::Other(_) => false,
+                };
                 if is_commit && gate.verdict().await == Verdict::Fail {
                     job.refuse(Error::Store("the script failed this commit".into()));
                 } else {

@@ -5,12 +5,16 @@
 mod apply;
 mod change;
 mod directory;
+mod flows;
 #[cfg(feature = "script")]
 mod manual;
 mod prune;
 mod read;
 mod schema;
 mod sql;
+mod tasks;
+mod tx;
+mod upkeep;
 mod writer;
 
 use std::{
@@ -28,11 +32,12 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 
 #[cfg(feature = "script")]
 pub(crate) use self::manual::{Gate, Verdict};
-use self::writer::{Completion, Job, Writer};
+use self::writer::{Completion, Job, Other, Writer};
 pub(crate) use self::{
     change::{Change, Committed, Company, Loaded, OpenRun, Profile, SessionRow, Write},
     directory::{StateDir, private_file},
     read::Reader,
+    tx::Tx,
 };
 use crate::{feed::Feed, supervise::Fatal, types::Error};
 
@@ -44,11 +49,16 @@ const BATCH: usize = 512;
 
 const READERS: usize = 4;
 
+/// Gives the time in milliseconds since the Unix epoch. A script's is virtual.
+type Clock = Arc<dyn Fn() -> i64 + Send + Sync>;
+
 /// The way in to the database.
 pub(crate) struct Store {
-    /// Bounded by its senders: a session has one job in flight.
+    /// Bounded by its senders: a session has one job in flight, and edits take a permit.
     jobs: mpsc::UnboundedSender<Job>,
     commits: Arc<AtomicU64>,
+    clock: Clock,
+    edit_permits: Arc<Semaphore>,
     path: PathBuf,
     idle_readers: Arc<Mutex<Vec<Reader>>>,
     reader_permits: Arc<Semaphore>,
@@ -73,9 +83,12 @@ impl Database {
 impl Store {
     /// Starts the writer on its own thread, and the task that announces its commits on this one.
     pub fn start(database: Database, feed: Arc<Feed>, fatal: Fatal) -> Result<Self, Error> {
-        let (store, mut jobs) = Self::new(database.path, Some(tokio::runtime::Handle::current()));
-        let mut writer =
-            Writer::new(database.connection, crate::types::time::unix_ms, &store.commits);
+        let (store, mut jobs) = Self::new(
+            database.path,
+            Arc::new(crate::types::time::unix_ms),
+            Some(tokio::runtime::Handle::current()),
+        );
+        let mut writer = Writer::new(database.connection, &store);
         let (done, mut completions) = mpsc::unbounded_channel::<Vec<Completion>>();
         let write = move || {
             let mut batch = Vec::new();
@@ -98,12 +111,26 @@ impl Store {
 
     fn new(
         path: PathBuf,
+        clock: Clock,
         blocking: Option<tokio::runtime::Handle>,
     ) -> (Self, mpsc::UnboundedReceiver<Job>) {
         let (jobs, queue) = mpsc::unbounded_channel();
         let (commits, idle_readers) = Default::default();
         let reader_permits = Arc::new(Semaphore::new(READERS));
-        (Self { jobs, commits, path, idle_readers, reader_permits, blocking }, queue)
+        let edit_permits = Arc::new(Semaphore::new(BATCH));
+        (
+            Self {
+                jobs,
+                commits,
+                clock,
+                edit_permits,
+                path,
+                idle_readers,
+                reader_permits,
+                blocking,
+            },
+            queue,
+        )
     }
 
     /// Queues a write. `done` is called on the actors' thread, just before its events go out.
@@ -117,7 +144,7 @@ impl Store {
         key: crate::types::SessionKey,
         done: impl FnOnce(Result<Loaded, Error>) + Send + 'static,
     ) {
-        self.queue(Job::Load(key, Box::new(done)));
+        self.queue(Job::Other(Other::Load(key, Box::new(done))));
     }
 
     /// Deletes the inputs settled, and the events stored, longer ago than the given ages. It works in
@@ -126,10 +153,59 @@ impl Store {
         let mut pass = Some(prune::Pass::new(inputs, events));
         while let Some(step) = pass {
             let (to, rest) = oneshot::channel();
-            self.queue(Job::Prune(step, to));
+            self.queue(Job::Other(Other::Prune(step, to)));
             pass = rest.await.map_err(|_| Error::ShuttingDown)??;
         }
         Ok(())
+    }
+
+    /// Runs `edit` on the writer, and returns once that has committed. If it fails, it is undone.
+    pub async fn edit<T, E>(&self, edit: E) -> Result<T, Error>
+    where
+        T: Send + 'static,
+        E: FnOnce(&Tx<'_>) -> Result<T, Error> + Send + 'static,
+    {
+        let permit = self.edit_permits.clone().acquire_owned().await;
+        let (to, answer) = oneshot::channel();
+        self.queue(Job::Edit(Box::new(move |tx| {
+            let result = tx.and_then(edit);
+            let is_kept = result.is_ok();
+            (
+                is_kept,
+                Box::new(move |committed: Result<(), Error>| {
+                    drop(permit);
+                    _ = to.send(committed.and(result));
+                }),
+            )
+        })));
+        answer.await.unwrap_or(Err(Error::ShuttingDown))
+    }
+
+    /// Runs `query` on one snapshot of the ledger.
+    pub async fn view<T, Q>(&self, query: Q) -> Result<T, Error>
+    where
+        T: Send + 'static,
+        Q: FnOnce(&Tx<'_>) -> Result<T, Error> + Send + 'static,
+    {
+        let now = self.now();
+        self.read(move |reader| reader.view(now, query)).await
+    }
+
+    /// Moves the write-ahead log into the database. Only `truncate` waits for readers.
+    pub async fn checkpoint(&self, truncate: bool) -> Result<(), Error> {
+        let (to, done) = oneshot::channel();
+        self.queue(Job::Other(Other::Checkpoint { truncate, to }));
+        done.await.unwrap_or(Err(Error::ShuttingDown))
+    }
+
+    /// The time that rows are stamped with, in milliseconds since the Unix epoch.
+    pub fn now(&self) -> i64 {
+        (self.clock)()
+    }
+
+    /// How long it is until that time is `at`.
+    pub fn until(&self, at: i64) -> Duration {
+        Duration::from_millis(at.saturating_sub(self.now()).max(0) as u64)
     }
 
     /// Runs `query` on a read-only connection.
@@ -165,7 +241,7 @@ impl Store {
         let _all = self.reader_permits.acquire_many(READERS as u32).await;
         self.reader_permits.close();
         let (to, closed) = oneshot::channel();
-        self.queue(Job::Close(std::mem::take(&mut self.idle_readers.lock()), to));
+        self.queue(Job::Other(Other::Close(std::mem::take(&mut self.idle_readers.lock()), to)));
         _ = closed.await;
     }
 

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{
     Loaded, OpenRun, SessionRow, schema,
     sql::{Json, failed},
+    tx::Tx,
 };
 use crate::types::{
     Error, Event, EventKind, InputId, InputRecord, Message, Page, Paging, RunId, ServiceView,
@@ -87,6 +88,15 @@ impl Reader {
         query: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> Result<T, Error> {
         self.0.unchecked_transaction().and_then(|snapshot| query(&snapshot)).map_err(failed)
+    }
+
+    /// Runs `query` on one snapshot of the ledger, as it stands at `now`.
+    pub fn view<T>(
+        &self,
+        now: i64,
+        query: impl FnOnce(&Tx<'_>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.snapshot(|db| Ok(query(&Tx::new(db, now))))?
     }
 
     pub fn input(&self, key: &SessionKey, id: &InputId) -> Result<InputRecord, Error> {
@@ -276,7 +286,8 @@ impl Reader {
     }
 
     /// The part of the service's status that is stored.
-    pub fn counts(&self) -> Result<ServiceView, Error> {
+    pub fn counts(&self, now: i64) -> Result<ServiceView, Error> {
+        let tasks = self.view(now, |tx| Ok(tx.task_summary(None)?))?;
         self.snapshot(|db| {
             db.query_row(
                 "SELECT (SELECT count(*) FROM sessions),
@@ -292,6 +303,7 @@ impl Reader {
                         waiting: count(1)?,
                         consumed: count(2)?,
                         interrupted: count(3)?,
+                        tasks,
                         ..ServiceView::default()
                     })
                 },
@@ -300,12 +312,12 @@ impl Reader {
     }
 }
 
-fn length(row: &Row<'_>, column: usize) -> rusqlite::Result<usize> {
+pub(super) fn length(row: &Row<'_>, column: usize) -> rusqlite::Result<usize> {
     Ok(row.get_ref(column)?.as_bytes().map_or(0, <[u8]>::len))
 }
 
 /// Reads rows into a page. `item` gives a row's value, its cursor and its size in bytes.
-fn page<T>(
+pub(super) fn page<T>(
     mut rows: rusqlite::Rows<'_>,
     limit: usize,
     item: impl Fn(&Row<'_>) -> rusqlite::Result<(T, i64, usize)>,

@@ -11,7 +11,8 @@ use crate::types::Error;
 const APPLICATION_ID: i32 = 0x746e_6c6e;
 
 /// Step `n` takes a database from version `n` to `n + 1`. A released step never changes.
-const MIGRATIONS: &[&str] = &[concat!(include_str!("migrations/1/sessions.sql"),)];
+const MIGRATIONS: &[&str] =
+    &[concat!(include_str!("migrations/1/sessions.sql"), include_str!("migrations/1/tasks.sql"),)];
 
 /// Opens the database for writing, creating or migrating it as needed.
 /// A file that is not ours, or is newer, is an error and is left untouched.
@@ -23,7 +24,7 @@ pub(super) fn open(path: &Path) -> Result<Connection, Error> {
     let open = || {
         let mut connection = Connection::open(path)?;
         connection.busy_timeout(Duration::from_secs(2))?;
-        connection.set_prepared_statement_cache_capacity(32);
+        connection.set_prepared_statement_cache_capacity(64);
         connection.execute_batch(
             "PRAGMA journal_mode = WAL;
              PRAGMA synchronous = FULL;
@@ -49,6 +50,7 @@ pub(super) fn open_read_only(path: &Path) -> Result<Connection, Error> {
             [],
             |row| Ok((row.get(0)?, row.get::<_, u32>(1)? as usize, row.get::<_, u32>(2)? as usize)),
         )?;
+        connection.set_prepared_statement_cache_capacity(64);
         Ok((connection, application == APPLICATION_ID || tables == 0, version))
     };
     match inspect().map_err(|error| cannot_open(path, &error as &rusqlite::Error))? {

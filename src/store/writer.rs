@@ -8,19 +8,34 @@ use std::sync::{
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 use tokio::sync::oneshot;
 
-use super::{Committed, Loaded, Reader, Write, apply, prune::Pass, read, sql::failed};
+use super::{
+    Clock, Committed, Loaded, Reader, Store, Write, apply,
+    prune::Pass,
+    read,
+    sql::failed,
+    tx::{self, Edit, Tx},
+};
 use crate::{
     feed::Feed,
-    types::{Error, Event, SessionKey},
+    types::{Error, Event, EventKind, SessionKey, TaskRecord},
 };
 
 type Done<T> = Box<dyn FnOnce(T) + Send>;
 
 pub(super) enum Job {
     Write(Write, Done<Committed>),
+    Edit(Edit),
+    Other(Other),
+}
+
+pub(super) enum Other {
     Load(SessionKey, Done<Result<Loaded, Error>>),
     Prune(Pass, oneshot::Sender<Result<Option<Pass>, Error>>),
-    /// Closes the readers first, so that the writer is last and folds the log into the database.
+    Checkpoint {
+        truncate: bool,
+        to: oneshot::Sender<Result<(), Error>>,
+    },
+    /// Closes the readers first, so that the writer can fold the whole log into the database.
     Close(Vec<Reader>, oneshot::Sender<()>),
 }
 
@@ -28,9 +43,10 @@ impl Job {
     pub fn refuse(self, error: Error) {
         match self {
             Self::Write(_, done) => done(Committed::Failed(error)),
-            Self::Load(_, done) => done(Err(error)),
-            Self::Prune(_, to) => _ = to.send(Err(error)),
-            Self::Close(..) => {}
+            Self::Edit(edit) => edit(Err(error.clone())).1(Err(error)),
+            Self::Other(Other::Load(_, done)) => done(Err(error)),
+            // Those who wait on a channel take its closing for a shutdown.
+            Self::Other(_) => {}
         }
     }
 }
@@ -40,6 +56,7 @@ impl Job {
 pub(super) enum Completion {
     /// With the number of the write's last event, if it committed.
     Write(Write, Done<Committed>, Committed, Option<u64>),
+    Task(Box<TaskRecord>),
     Other(Box<dyn FnOnce() + Send>),
 }
 
@@ -55,56 +72,100 @@ impl Completion {
                     feed.publish(Event { seq: Some(seq), session: write.session.clone(), kind });
                 }
             }
+            Self::Task(task) => feed.publish(Event {
+                seq: None,
+                session: task.owner_key.clone(),
+                kind: EventKind::Task(task),
+            }),
             Self::Other(done) => done(),
         }
     }
 }
 
-pub(super) struct Writer<C> {
+pub(super) struct Writer {
     /// `None` once closed.
     connection: Option<Connection>,
-    /// Gives the time that rows are stamped with.
-    clock: C,
+    clock: Clock,
     commits: Arc<AtomicU64>,
+    /// The tasks that have changed in this batch's commits.
+    changed: Vec<TaskRecord>,
 }
 
-impl<C: Fn() -> i64> Writer<C> {
-    pub fn new(connection: Connection, clock: C, commits: &Arc<AtomicU64>) -> Self {
-        Self { connection: Some(connection), clock, commits: commits.clone() }
+impl Writer {
+    pub fn new(connection: Connection, store: &Store) -> Self {
+        let (clock, commits) = (store.clock.clone(), store.commits.clone());
+        Self { connection: Some(connection), clock, commits, changed: Vec::new() }
     }
 
     pub fn is_open(&self) -> bool {
         self.connection.is_some()
     }
 
-    /// Commits the batch's writes, then runs its other jobs.
+    /// Commits the batch's writes, then its edits, then runs its other jobs.
     pub fn run(&mut self, batch: Vec<Job>) -> Vec<Completion> {
-        let writes = batch.iter().filter_map(|job| match job {
-            Job::Write(write, _) => Some(write),
-            _ => None,
-        });
-        let mut results = self.commit(&writes.collect::<Vec<_>>()).into_iter();
-        let mut complete = |job| match job {
-            Job::Write(write, done) => {
-                let (committed, last_seq) = results.next().expect("one result for each write");
-                Completion::Write(write, done, committed, last_seq)
+        let (mut writes, mut edits, mut others) = (Vec::new(), Vec::new(), Vec::new());
+        for job in batch {
+            match job {
+                Job::Write(write, done) => writes.push((write, done)),
+                Job::Edit(edit) => edits.push(edit),
+                Job::Other(job) => others.push(job),
             }
-            Job::Load(key, done) => {
+        }
+        let results = self.commit(&writes.iter().map(|(write, _)| write).collect::<Vec<_>>());
+        let written =
+            |((write, done), (committed, seq))| Completion::Write(write, done, committed, seq);
+        let mut completions: Vec<_> = writes.into_iter().zip(results).map(written).collect();
+        let answers = self.edit(edits);
+        completions.extend(self.changed.drain(..).map(|task| Completion::Task(Box::new(task))));
+        completions
+            .extend(answers.into_iter().chain(others.into_iter().map(|job| self.other(job))));
+        completions
+    }
+
+    fn edit(&mut self, edits: Vec<Edit>) -> Option<Completion> {
+        let Some(connection) = self.connection.as_mut().filter(|_| !edits.is_empty()) else {
+            edits.into_iter().for_each(|edit| Job::Edit(edit).refuse(Error::ShuttingDown));
+            return None;
+        };
+        let changes_before = connection.total_changes();
+        let (answers, result) = tx::commit(connection, edits, (self.clock)());
+        self.commits.fetch_add(
+            u64::from(result.is_ok() && connection.total_changes() != changes_before),
+            Relaxed,
+        );
+        let result = result.map(|changed| self.changed.extend(changed));
+        Some(Completion::Other(Box::new(move || {
+            answers.into_iter().for_each(|answer| answer(result.clone()))
+        })))
+    }
+
+    fn other(&mut self, job: Other) -> Completion {
+        Completion::Other(match job {
+            Other::Load(key, done) => {
                 let loaded = self.with_connection(|connection| read::load(connection, &key));
-                Completion::Other(Box::new(|| done(loaded)))
+                Box::new(|| done(loaded))
             }
-            Job::Prune(pass, to) => {
+            Other::Prune(pass, to) => {
                 let now = (self.clock)();
                 let rest = self.with_connection(|connection| pass.step(connection, now));
-                Completion::Other(Box::new(|| _ = to.send(rest)))
+                Box::new(|| _ = to.send(rest))
             }
-            Job::Close(readers, to) => {
+            Other::Checkpoint { truncate, to } => {
+                let done = self.checkpoint(truncate);
+                Box::new(|| _ = to.send(done))
+            }
+            Other::Close(readers, to) => {
                 drop(readers);
+                _ = self.checkpoint(true);
                 self.connection = None;
-                Completion::Other(Box::new(|| _ = to.send(())))
+                Box::new(|| _ = to.send(()))
             }
-        };
-        batch.into_iter().map(&mut complete).collect()
+        })
+    }
+
+    fn checkpoint(&mut self, truncate: bool) -> Result<(), Error> {
+        let mode = if truncate { "TRUNCATE" } else { "PASSIVE" };
+        self.with_connection(|db| db.pragma(None, "wal_checkpoint", mode, |_| Ok(())))
     }
 
     fn with_connection<T>(
@@ -125,12 +186,15 @@ impl<C: Fn() -> i64> Writer<C> {
         let now = (self.clock)();
         let attempt = Transaction::new(connection, TransactionBehavior::Immediate).and_then(|tx| {
             let changes_before = tx.total_changes();
-            let results = apply::batch(&tx, writes, now)?;
-            let changed = tx.total_changes() != changes_before;
-            tx.commit().map(|()| (results, changed))
+            let ledger = Tx::new(&tx, now);
+            let results = apply::batch(&ledger, writes).map_err(|failed| failed.0)?;
+            let (tasks, changed) =
+                (ledger.changed.into_inner(), tx.total_changes() != changes_before);
+            tx.commit().map(|()| (results, tasks, changed))
         });
         match attempt {
-            Ok((results, changed)) => {
+            Ok((results, tasks, changed)) => {
+                self.changed.extend(tasks);
                 self.commits.fetch_add(u64::from(changed), Relaxed);
                 results
             }

@@ -118,6 +118,24 @@ impl Caller {
     pub(crate) fn controls(&self, owner: &Owner) -> bool {
         self.permissions.is_admin() || self.owner == *owner
     }
+
+    /// Refuses to let the caller act on `id`, which is `owner`'s, unless it controls that.
+    pub(crate) fn check_controls(
+        &self,
+        owner: &Owner,
+        id: &dyn std::fmt::Display,
+    ) -> Result<(), Error> {
+        let refusal =
+            || format!("`{id}` is someone else's; only its owner or an admin may do that");
+        self.controls(owner).then_some(()).ok_or_else(|| Error::Forbidden(refusal()))
+    }
+
+    pub(crate) fn check_admin(&self, action: &str) -> Result<(), Error> {
+        self.permissions
+            .is_admin()
+            .then_some(())
+            .ok_or_else(|| Error::Forbidden(format!("only an admin may {action}")))
+    }
 }
 
 impl From<Authority> for Caller {

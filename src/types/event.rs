@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    InputId, InputStatus, LaneName, QuestionId, RunId, RunOutcome, SessionKey, ToolStatus,
-    names::named_enum,
+    InputId, InputStatus, LaneName, QuestionId, RunId, RunOutcome, SessionKey, TaskRecord,
+    ToolStatus, names::named_enum,
 };
 
 /// Something that happened in a session.
@@ -14,7 +14,7 @@ use super::{
 #[non_exhaustive]
 pub struct Event {
     /// Its number in the service-wide order of stored events. Passing news has none: deltas,
-    /// tool starts, delays and the watchdog's reports.
+    /// tool starts, delays, tasks, which the ledger has, and the watchdog's reports.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seq: Option<u64>,
     /// Where it happened.
@@ -96,6 +96,9 @@ pub enum EventKind {
         /// The question.
         id: QuestionId,
     },
+    /// A background task of this session changed.
+    #[serde(rename = "task")]
+    Task(Box<TaskRecord>),
     /// The watchdog looked at a session that has been busy for a long time.
     #[serde(rename = "watchdog")]
     Watchdog {

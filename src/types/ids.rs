@@ -90,12 +90,27 @@ random_id! {
     QuestionId
 }
 
-impl InputId {
-    /// Generated ids sort by time, so the store's index on them grows at one end.
-    pub(crate) fn generate() -> Self {
-        Self::from(&*Uuid::now_v7().hyphenated().encode_lower(&mut Uuid::encode_buffer()))
-    }
+text_id! {
+    /// The id of a background task.
+    TaskId
 }
+
+text_id! {
+    /// The id of a flow.
+    FlowId
+}
+
+macro_rules! generated {
+    ($($name:ident),+) => {$(
+        impl $name {
+            /// Generated ids sort by time, so the store's index on them grows at one end.
+            pub(crate) fn generate() -> Self {
+                Self::from(&*Uuid::now_v7().hyphenated().encode_lower(&mut Uuid::encode_buffer()))
+            }
+        }
+    )+};
+}
+generated!(InputId, TaskId, FlowId);
 
 impl LaneName {
     /// The row that the background budget has in diagnostics. No lane may take the name.

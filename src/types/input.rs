@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     Caller, DropPolicy, InputId, LaneName, Mode, Permissions, QuestionId, QueueOptions, Route,
-    names::named_enum, time::optional_duration,
+    TaskLink, names::named_enum, time::optional_duration,
 };
 
 named_enum! {
@@ -23,6 +23,15 @@ named_enum! {
         Heartbeat = "heartbeat",
         /// turnlane, summing up inputs that were past the cap.
         Summary = "summary",
+        /// A background task, whose work it is. It gets a turn of its own and is outside the cap.
+        Task = "task",
+    }
+}
+
+impl Origin {
+    /// Whether it asks for a turn that no person waits on, and so no person would resend.
+    pub(crate) fn is_scheduled(self) -> bool {
+        matches!(self, Self::Heartbeat | Self::Task)
     }
 }
 
@@ -91,6 +100,7 @@ pub struct NewInput {
     pub(crate) metadata: Value,
     pub(crate) literal: bool,
     pub(crate) answers: Option<QuestionId>,
+    pub(crate) tracked: bool,
     // Only the host decides these two, so they are not part of the JSON form.
     #[serde(skip)]
     pub(crate) tenant: Option<Arc<str>>,
@@ -191,6 +201,11 @@ impl NewInput {
         Self { literal: true, ..self }
     }
 
+    /// Records the turn in the task ledger, as a `cli` task.
+    pub fn tracked(self) -> Self {
+        Self { tracked: true, ..self }
+    }
+
     /// Makes this the answer to one question. If that question has closed, it is rejected.
     pub fn answers(self, question: QuestionId) -> Self {
         Self { answers: Some(question), ..self }
@@ -244,9 +259,28 @@ pub struct Input {
     /// The host's data about this one message.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub metadata: Value,
+    /// How long a run that it starts may hold its slot, in place of `queue.run_timeout`.
+    #[serde(default, with = "optional_duration", skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Duration>,
+    /// The background task that it has to do with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<TaskLink>,
 }
 
 impl Input {
+    /// An input that is compatible with this one and has its owner, lane and metadata, and no content.
+    pub(crate) fn pattern(&self) -> Self {
+        Self {
+            text: "".into(),
+            edited_from: None,
+            attachments: Vec::new(),
+            options: QueueOptions::default(),
+            timeout: None,
+            task: None,
+            ..self.clone()
+        }
+    }
+
     /// The person who wrote it, if the caller named one.
     pub fn sender(&self) -> Option<&str> {
         self.caller.owner.sender.as_deref()

@@ -1,30 +1,41 @@
 //! The words every other folder shares: ids, inputs, statuses, events, transcripts and errors.
 
+mod audit;
 mod authority;
 mod error;
 mod event;
+mod flow;
 mod ids;
 mod input;
 pub(crate) mod names;
 mod route;
 mod settings;
 mod status;
+mod task;
 pub(crate) mod text;
 pub(crate) mod time;
 mod transcript;
 mod views;
 
+pub use audit::{
+    Audit, AuditCode, AuditCounts, AuditFilter, AuditSummary, Finding, Maintenance, Severity,
+};
 pub use authority::{Authority, Caller, Owner, Permissions};
 pub use error::Error;
 pub use event::{Event, EventKind, Health, Question};
+pub use flow::{FlowChange, FlowRecord, FlowStatus, SyncMode};
 pub(crate) use ids::check_name;
-pub use ids::{InputId, LaneName, QuestionId, RunId, SessionKey};
+pub use ids::{FlowId, InputId, LaneName, QuestionId, RunId, SessionKey, TaskId};
 pub use input::{Attachment, AttachmentSource, Input, NewInput, Origin};
 pub use route::{Route, RouteKind};
 pub use settings::{DropPolicy, Mode, QueueOptions, Steerability};
 pub use status::{
     AbortCause, Cancelled, Disposition, InputRecord, InputState, InputStatus, Receipt, Reply,
     RunOutcome, Stopped, Wait,
+};
+pub use task::{
+    DeliveryStatus, ExecutionOwner, NotifyPolicy, TaskFilter, TaskLink, TaskOutcome, TaskRecord,
+    TaskRuntime, TaskStatus, TaskSummary,
 };
 pub use transcript::{Message, Prompt, ToolCall, ToolResult, ToolStatus, TranscriptEntry};
 pub use views::{LaneView, Page, Paging, Phase, ServiceView, SessionSummary, SessionView};

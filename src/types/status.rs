@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Input, InputId, Mode, RunId, SessionKey, names::named_enum};
+use super::{Input, InputId, Mode, RunId, SessionKey, TaskId, TaskLink, names::named_enum};
 
 named_enum! {
     /// Where an input is in its life.
@@ -168,6 +168,9 @@ pub struct InputStatus {
     /// For a `steer-backlog` copy, its original; for a summarized input, its summary.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub linked_to: Option<InputId>,
+    /// The background task that it has to do with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<TaskLink>,
 }
 
 impl InputStatus {
@@ -183,6 +186,7 @@ impl InputStatus {
             reply: None,
             answered_with: None,
             linked_to: None,
+            task: None,
         }
     }
 
@@ -294,4 +298,7 @@ pub struct Stopped {
     pub cancelled: Vec<InputId>,
     /// The run that was told to stop.
     pub aborted: Option<RunId>,
+    /// The children, and theirs, that were told to stop.
+    #[serde(default)]
+    pub tasks: Vec<TaskId>,
 }

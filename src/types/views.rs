@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Health, InputStatus, LaneName, Question, QueueOptions, RunId, SessionKey, names::named_enum,
+    Health, InputState, InputStatus, LaneName, Question, QueueOptions, RunId, SessionKey,
+    TaskSummary, names::named_enum,
 };
 
 /// One page of a list.
@@ -86,6 +87,17 @@ pub struct SessionView {
     pub overrides: QueueOptions,
 }
 
+impl SessionView {
+    /// Counts only: in a shared session, one person's text is not another's to see.
+    pub(crate) fn summary(&self) -> String {
+        let steering =
+            self.waiting.iter().filter(|status| status.state == InputState::Steering).count();
+        let (phase, queued) = (self.phase, self.waiting.len() - steering);
+        let question = if self.questions.is_empty() { "" } else { " The run waits for an answer." };
+        format!("The session is {phase}: {steering} steering, {queued} queued.{question}")
+    }
+}
+
 /// A stored session.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -120,4 +132,6 @@ pub struct ServiceView {
     pub commits: u64,
     /// The lanes in use and the background budget.
     pub lanes: Vec<LaneView>,
+    /// Counts of the background tasks.
+    pub tasks: TaskSummary,
 }

@@ -14,10 +14,11 @@ const ROWS: &[&[&str]] = &[
     &["main", "cli", "server", "script"],
     &["service"],
     &["tasks", "schedule"],
+    &["tasks", "schedule"],
     &["session"],
     &["runtime", "channel"],
     &["lane", "steering", "budget", "store", "feed"],
-    &["types", "config", "supervise"],
+    &["types", "config", "supervise", "ledger"],
 ];
 
 /// Each file's text, by its path under `src`.

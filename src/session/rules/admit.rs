@@ -38,6 +38,8 @@ pub(crate) enum Intent {
     Plain,
     /// A prompt whatever is pending.
     Prompt,
+    /// An update for the transcript, which starts no turn.
+    Note,
     Answer(QuestionId),
     Command(Command),
 }
@@ -93,7 +95,7 @@ impl Request for Submit {
     }
 
     fn aborts(&self, run: &Run) -> bool {
-        let is_stop = matches!(self.arrival.intent, Intent::Command(Command::Stop));
+        let is_stop = matches!(self.arrival.intent, Intent::Command(Command::Stop { .. }));
         is_stop && !self.is_repeat && self.arrival.input.caller.controls(&run.lead.caller.owner)
     }
 
@@ -134,6 +136,7 @@ impl Decision<'_> {
         let input = &arrival.input;
         let settings = self.settings_for(arrival);
         let status = InputStatus::new(input.id.clone(), InputState::Queued, settings.mode.value);
+        let status = InputStatus { task: input.task.clone(), ..status };
         if self.facts.condemned.contains(&input.id) {
             return Ok((Disposition::Rejected, self.condemn(input, &status)));
         }
@@ -146,6 +149,11 @@ impl Decision<'_> {
         }
         self.check_room(arrival)?;
         self.join_company(input);
+        if input.origin == Origin::Person
+            && self.state.profile.remember(&input.caller.owner, &input.route)
+        {
+            self.save_profile();
+        }
         // Someone's joining may have cleared the override.
         let settings = self.settings_for(arrival);
 
@@ -165,6 +173,9 @@ impl Decision<'_> {
         let place = self.state.next_place();
         let mut entry = arrival.entry(status.clone(), place, settings.debounce.value);
         self.set_pace(&mut entry, &settings, is_idle);
+        if matches!(arrival.intent, Intent::Note) {
+            entry.stage = Stage::Dormant;
+        }
         if mode == Mode::Interrupt && !is_idle && entry.stage != Stage::Burst {
             self.interrupt(&mut entry);
         }
@@ -263,7 +274,7 @@ impl Decision<'_> {
         };
         match input.origin {
             Origin::Internal => Mode::Steer,
-            Origin::Heartbeat | Origin::Summary => Mode::Followup,
+            Origin::Heartbeat | Origin::Summary | Origin::Task => Mode::Followup,
             Origin::Person if mode == Mode::Interrupt && !target.is_none_or(may_interrupt) => {
                 notices.push("the sender may not interrupt this run, so the message waits".into());
                 Mode::Followup

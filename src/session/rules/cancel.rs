@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     store::Change,
-    types::{AbortCause, Caller, Cancelled, Error, InputId, InputState, Origin, Owner, Stopped},
+    types::{AbortCause, Caller, Cancelled, Error, InputId, InputState, Origin, Stopped},
 };
 
 pub(crate) struct Cancel {
@@ -27,13 +27,13 @@ impl Request for Cancel {
     fn decide(&self, decision: &mut Decision<'_>) -> Result<Cancelled, Error> {
         let Self { id, by } = self;
         if let Some(run) = decision.state.run.as_ref().filter(|run| self.names(run)) {
-            check_control(by, &run.lead.caller.owner, id)?;
+            by.check_controls(&run.lead.caller.owner, id)?;
             decision.out.abort = decision.out.abort.or(Some((run.id, AbortCause::Cancelled)));
             return Ok(Cancelled::Aborting { run_id: run.id });
         }
         if let Some((at, within)) = decision.state.find_folded(id) {
             let summary = &mut decision.state.inbox[at];
-            check_control(by, &summary.folded[within].owner, id)?;
+            by.check_controls(&summary.folded[within].owner, id)?;
             check_not_in_transit(summary, id)?;
             let status = summary.folded.remove(within).status.moved_to(InputState::Cancelled, None);
             decision.state.drop_empty_summaries();
@@ -44,7 +44,7 @@ impl Request for Cancel {
         } else {
             let (input, status) =
                 decision.recall(id).ok_or_else(|| Error::no_input(decision.key, id))?;
-            check_control(by, &input.caller.owner, id)?;
+            by.check_controls(&input.caller.owner, id)?;
             if status.state != InputState::Interrupted {
                 return Err(too_late(id, status.state));
             }
@@ -79,9 +79,7 @@ impl Request for Erase {
 
     fn decide(&self, decision: &mut Decision<'_>) -> Result<(), Error> {
         let key = decision.key;
-        if !self.0.permissions.is_admin() {
-            return Err(Error::Forbidden("only an admin may delete a session".into()));
-        }
+        self.0.check_admin("delete a session")?;
         if !decision.is_idle() || !decision.state.inbox.is_empty() || !decision.out.is_blank() {
             return Err(Error::Conflict(format!(
                 "session `{key}` is busy; stop it, then delete it"
@@ -99,13 +97,14 @@ impl Request for Erase {
 impl Decision<'_> {
     /// Cancels the waiting inputs that `by` may cancel, then the run if it may.
     pub(super) fn stop(&mut self, by: &Caller) -> Stopped {
+        self.out.stops.push(by.clone());
         let cancelled = self.remove_controlled(by, InputState::Cancelled);
         let controlled =
             |entry: &Entry| by.controls(&entry.input.caller.owner) && !entry.is_in_transit();
-        let heartbeat =
-            |entry: &mut Entry| entry.input.origin == Origin::Heartbeat && controlled(entry);
-        let heartbeats: Vec<_> = self.state.inbox.extract_if(.., heartbeat).collect();
-        heartbeats.iter().for_each(|entry| self.discard(entry, InputState::Cancelled));
+        let is_scheduled =
+            |entry: &mut Entry| entry.input.origin.is_scheduled() && controlled(entry);
+        let scheduled: Vec<_> = self.state.inbox.extract_if(.., is_scheduled).collect();
+        scheduled.iter().for_each(|entry| self.discard(entry, InputState::Cancelled));
         let updates =
             self.state.inbox.iter_mut().filter(|entry| entry.input.origin == Origin::Internal);
         updates.filter(|entry| controlled(entry)).for_each(|entry| entry.stage = Stage::Dormant);
@@ -117,8 +116,12 @@ impl Decision<'_> {
         let run = self.state.run.as_ref().filter(|run| by.controls(&run.lead.caller.owner));
         let aborted = run.map(|run| run.id);
         self.out.abort = self.out.abort.or(aborted.map(|run| (run, AbortCause::Cancelled)));
-        let heartbeats = heartbeats.iter().map(|entry| entry.input.id.clone());
-        Stopped { cancelled: cancelled.into_iter().chain(heartbeats).collect(), aborted }
+        let scheduled = scheduled.iter().map(|entry| entry.input.id.clone());
+        Stopped {
+            cancelled: cancelled.into_iter().chain(scheduled).collect(),
+            aborted,
+            tasks: Vec::new(),
+        }
     }
 
     /// Ends the people's inputs that `by` may cancel, folded ones included, in `state`.
@@ -141,7 +144,7 @@ impl Decision<'_> {
     /// The index of a waiting input, if `by` may still change it.
     pub(super) fn find_waiting(&self, id: &InputId, by: &Caller) -> Result<Option<usize>, Error> {
         let Some(at) = self.state.find(id) else { return Ok(None) };
-        check_control(by, &self.state.inbox[at].input.caller.owner, id)?;
+        by.check_controls(&self.state.inbox[at].input.caller.owner, id)?;
         check_not_in_transit(&self.state.inbox[at], id)?;
         Ok(Some(at))
     }
@@ -151,15 +154,6 @@ impl State {
     fn drop_empty_summaries(&mut self) {
         self.inbox.retain(|entry| !entry.is_summary() || !entry.folded.is_empty());
     }
-}
-
-pub(crate) fn check_control(by: &Caller, owner: &Owner, id: &InputId) -> Result<(), Error> {
-    let refusal = || {
-        Error::Forbidden(format!(
-            "`{id}` is someone else's; only its owner or an admin may do that"
-        ))
-    };
-    by.controls(owner).then_some(()).ok_or_else(refusal)
 }
 
 fn check_not_in_transit(entry: &Entry, id: &InputId) -> Result<(), Error> {

@@ -23,12 +23,18 @@ impl Decision<'_> {
     ) -> InputStatus {
         let input = &arrival.input;
         let mut text = match command {
-            Command::Usage(usage) => usage.clone(),
-            Command::Stop => stopped(&self.stop(&input.caller)),
-            Command::Status => summary(&view(self.key, self.state, self.facts)),
+            Command::Usage(text) | Command::Tasks { report: text } => text.clone(),
+            Command::Stop { children } => stopped(&self.stop(&input.caller), *children),
+            Command::Status { tasks } => {
+                let tasks = tasks.iter().map(|tasks| format!("\n{tasks}"));
+                [view(self.key, self.state, self.facts).summary()]
+                    .into_iter()
+                    .chain(tasks)
+                    .collect()
+            }
             Command::ShowQueue => {
                 let view = view(self.key, self.state, self.facts);
-                format!("{}\n{}", settings(&self.settings_for(arrival)), summary(&view))
+                format!("{}\n{}", settings(&self.settings_for(arrival)), view.summary())
             }
             Command::SetQueue(options) => {
                 self.set_overrides(arrival, options.or(self.state.profile.overrides))
@@ -107,26 +113,13 @@ fn settings(InForce { mode, debounce, cap, drop, .. }: &InForce) -> String {
     )
 }
 
-/// Counts only: in a shared session, one person's text is not another's to see.
-fn summary(view: &SessionView) -> String {
-    let steering =
-        view.waiting.iter().filter(|status| status.state == InputState::Steering).count();
-    let mut text = format!(
-        "The session is {}: {steering} steering, {} queued.",
-        view.phase,
-        view.waiting.len() - steering
-    );
-    if !view.questions.is_empty() {
-        text.push_str(" The run waits for an answer.");
-    }
-    text
-}
-
-fn stopped(stopped: &Stopped) -> String {
-    match (stopped.aborted, stopped.cancelled.len()) {
-        (None, 0) => "There is nothing of yours to stop.".into(),
-        (Some(_), 0) => "Stopping the run.".into(),
-        (None, count) => format!("Cancelled {count} waiting."),
-        (Some(_), count) => format!("Cancelled {count} waiting, and stopping the run."),
-    }
+fn stopped(stopped: &Stopped, children: usize) -> String {
+    let done = [
+        (!stopped.cancelled.is_empty())
+            .then(|| format!("Cancelled {} waiting.", stopped.cancelled.len())),
+        stopped.aborted.map(|_| "Stopping the run.".into()),
+        (children > 0).then(|| format!("Stopping {children} in the background.")),
+    ];
+    let done: Vec<String> = done.into_iter().flatten().collect();
+    if done.is_empty() { "There is nothing of yours to stop.".into() } else { done.join(" ") }
 }

@@ -13,8 +13,8 @@ use crate::{
     config::Config,
     store::{Change, OpenRun, SessionRow, Write},
     types::{
-        AbortCause, EventKind, Input, InputId, InputRecord, InputState, InputStatus, Origin, Place,
-        Prompt, RunId, SessionKey,
+        AbortCause, Caller, EventKind, Input, InputId, InputRecord, InputState, InputStatus,
+        Origin, Place, Prompt, RunId, SessionKey,
     },
 };
 
@@ -27,6 +27,8 @@ pub(super) struct Output {
     /// One change for each input, however often its status changes in the draft.
     inputs: IndexMap<InputId, InputChange>,
     pub changes: Vec<Change>,
+    /// Those who have stopped the session, and with it their children.
+    pub stops: Vec<Caller>,
     pub events: Vec<EventKind>,
     pub effects: Vec<Effect>,
     pub start: Option<(RunId, Prompt)>,
@@ -52,10 +54,11 @@ impl Output {
                 calls: run.calls.clone(),
                 adrift: run.unanswered.is_empty(),
             }),
+            stops: std::mem::take(&mut self.stops),
             events: std::mem::take(&mut self.events),
         };
         let has_lookups = row.is_some() && !write.assumed_new.is_empty();
-        (has_lookups || !write.is_only_a_lookup()).then_some(write)
+        (has_lookups || !write.stops.is_empty() || !write.is_only_a_lookup()).then_some(write)
     }
 
     /// Nothing may follow a deletion in the same write.

@@ -93,6 +93,9 @@ pub(crate) struct Run {
     /// The calls with no result yet, in the assistant's order.
     pub calls: Vec<ToolCall>,
     pub questions: Vec<OpenQuestion>,
+    /// Whether it is a background task's work, which the ledger follows.
+    pub is_task: bool,
+    pub last_answer: Option<Arc<str>>,
 }
 
 #[derive(Clone)]
@@ -106,7 +109,16 @@ pub(crate) struct OpenQuestion {
 impl Run {
     pub fn new(id: RunId, lead: Arc<Input>, steerability: Steerability) -> Self {
         let (unanswered, calls, questions) = Default::default();
-        Self { id, lead, steerability, unanswered, calls, questions }
+        Self {
+            id,
+            lead,
+            steerability,
+            unanswered,
+            calls,
+            questions,
+            is_task: false,
+            last_answer: None,
+        }
     }
 }
 

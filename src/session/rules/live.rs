@@ -9,7 +9,7 @@ use std::{
 };
 
 use crate::{
-    config::{Config, WatchdogConfig},
+    config::WatchdogConfig,
     types::{AbortCause, Health, RunId},
 };
 
@@ -29,6 +29,8 @@ pub(super) struct Live {
     silent: Duration,
     seated: bool,
     read_at: Instant,
+    /// How long it may hold its slot. Zero means for ever.
+    timeout: Duration,
     watchdog: WatchdogConfig,
     /// The ages of the next look and of the next repeated report, and the gap after that report.
     next_look: Duration,
@@ -44,7 +46,7 @@ pub(super) struct Findings {
 }
 
 impl Live {
-    pub fn new(run: RunId, watchdog: WatchdogConfig, now: Instant) -> Self {
+    pub fn new(run: RunId, timeout: Duration, watchdog: WatchdogConfig, now: Instant) -> Self {
         Self {
             run,
             stopping: None,
@@ -56,6 +58,7 @@ impl Live {
             silent: Duration::ZERO,
             seated: true,
             read_at: now,
+            timeout,
             watchdog,
             next_look: watchdog.interval,
             next_report: Duration::ZERO,
@@ -82,19 +85,19 @@ impl Live {
         self.read_at + age.saturating_sub(self.age)
     }
 
-    pub fn next_wake(&self, config: &Config) -> Instant {
+    pub fn next_wake(&self) -> Instant {
         let deadline = match self.stopping {
             Some((_, drop_at)) => drop_at,
-            None => self.time_left(config).map(|left| self.read_at + left),
+            None => self.time_left().map(|left| self.read_at + left),
         };
         let look = self.when_aged(self.next_look);
         deadline.map_or(look, |deadline| deadline.min(look))
     }
 
-    pub fn inspect(&mut self, config: &Config, now: Instant) -> Findings {
+    pub fn inspect(&mut self, now: Instant) -> Findings {
         self.read_clocks(now);
         let mut findings = Findings::default();
-        if self.time_left(config) == Some(Duration::ZERO) {
+        if self.time_left() == Some(Duration::ZERO) {
             findings.abort = Some(AbortCause::Timeout);
         }
         if self.age < self.next_look {
@@ -132,10 +135,9 @@ impl Live {
         }
     }
 
-    /// What remains of `queue.run_timeout`, while that is counting down.
-    fn time_left(&self, config: &Config) -> Option<Duration> {
-        let timeout = config.queue.run_timeout;
-        (self.seated && !timeout.is_zero()).then(|| timeout.saturating_sub(self.worked))
+    /// What remains of its timeout, while that is counting down.
+    fn time_left(&self) -> Option<Duration> {
+        (self.seated && !self.timeout.is_zero()).then(|| self.timeout.saturating_sub(self.worked))
     }
 
     fn read_clocks(&mut self, now: Instant) {

@@ -37,7 +37,7 @@ use tokio::sync::mpsc;
 
 pub(crate) use self::{
     admit::{Arrival, Intent, Submit},
-    cancel::{Cancel, Erase, Stop, check_control},
+    cancel::{Cancel, Erase, Stop},
     jobs::Job,
     rearrange::{Rearrange, Rearrangement},
     recover::Settled,

@@ -9,7 +9,7 @@ use super::{
     inbox::{Entry, Folded},
 };
 use crate::types::{
-    Caller, DropPolicy, Input, InputId, InputState, InputStatus, Mode, Origin, QueueOptions, Wait,
+    Caller, DropPolicy, Input, InputId, InputState, InputStatus, Mode, Origin, Wait,
 };
 
 impl Decision<'_> {
@@ -76,7 +76,12 @@ impl Decision<'_> {
                 summary.folded.push(folded);
             }
             None => {
-                let input = Arc::new(summary_pattern(&entry.input));
+                let input = Arc::new(Input {
+                    id: InputId::generate(),
+                    origin: Origin::Summary,
+                    metadata: Value::Null,
+                    ..entry.input.pattern()
+                });
                 let status = InputStatus::new(input.id.clone(), InputState::Queued, mode);
                 self.state.insert(Entry {
                     input,
@@ -89,19 +94,5 @@ impl Decision<'_> {
             }
         }
         status
-    }
-}
-
-/// An input that is compatible with `first`, and has nothing else of it.
-fn summary_pattern(first: &Input) -> Input {
-    Input {
-        id: InputId::generate(),
-        text: "".into(),
-        edited_from: None,
-        attachments: Vec::new(),
-        origin: Origin::Summary,
-        options: QueueOptions::default(),
-        metadata: Value::Null,
-        ..first.clone()
     }
 }

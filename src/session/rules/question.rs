@@ -78,7 +78,7 @@ impl Decision<'_> {
             Intent::Plain => {
                 Some(standings.into_iter().find(|(_, s)| !matches!(s, Standing::Bystander(_)))?)
             }
-            Intent::Prompt | Intent::Command(_) => return None,
+            Intent::Prompt | Intent::Note | Intent::Command(_) => return None,
         };
         let refusal = match found {
             Some((_, Standing::Refused(why) | Standing::Bystander(why))) => why,

@@ -2,10 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{
-    Decision, Request,
-    cancel::{check_control, too_late},
-};
+use super::{Decision, Request, cancel::too_late};
 use crate::{
     session::validate,
     types::{Caller, Error, Input, InputId, InputStatus, Mode, Origin},
@@ -31,7 +28,7 @@ impl Request for Rearrange {
         let Some(at) = decision.find_waiting(id, by)? else {
             let (input, status) =
                 decision.recall(id).ok_or_else(|| Error::no_input(decision.key, id))?;
-            check_control(by, &input.caller.owner, id)?;
+            by.check_controls(&input.caller.owner, id)?;
             let is_folded = decision.state.find_folded(id).is_some();
             return Err(too_late(
                 id,

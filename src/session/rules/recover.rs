@@ -10,7 +10,8 @@ use super::{
 use crate::{
     channel::Signal,
     config::OnRestart,
-    store::{Loaded, OpenRun},
+    ledger::RunNews,
+    store::{Change, Loaded, OpenRun},
     types::{
         AbortCause, Error, Input, InputId, InputRecord, InputState, InputStatus, Origin,
         RunOutcome, Steerability, Wait,
@@ -46,7 +47,7 @@ impl Request for Recovery {
                     decision.report(input, status.moved_to(InputState::Uncertain, None));
                 }
                 Some(arrival) => decision.requeue(arrival, record),
-                None => decision.report(input, status.moved_to(InputState::Interrupted, None)),
+                None => decision.report(input, left_behind(input, status, self.cause)),
             }
         }
         Ok(())
@@ -82,11 +83,14 @@ impl Decision<'_> {
                 calls: run.calls.clone(),
                 ..Run::new(run.id, lead.clone(), Steerability::Never)
             };
-            self.state.run = Some(Run { unanswered, ..run });
+            self.state.run = Some(Run { unanswered, is_task: true, ..run });
             return end.decide(self);
         }
         unanswered.first().inspect(|(lead, _)| self.signal(lead, Signal::Break));
         self.close_calls(run.id, &run.calls, &[]);
+        self.out
+            .changes
+            .push(Change::Run(run.id, RunNews::Ended(RunOutcome::Aborted { cause }, None)));
         self.close_run(run.id, unanswered, RunOutcome::Aborted { cause });
         Ok(())
     }
@@ -114,9 +118,22 @@ impl Decision<'_> {
         if interrupts && self.facts.draining.is_some() && self.state.run.is_none() {
             let stays_behind = |entry: &mut Entry| entry.input.origin != Origin::Internal;
             for entry in self.state.inbox.extract_if(.., stays_behind).collect::<Vec<_>>() {
-                self.discard(&entry, InputState::Interrupted);
+                match entry.input.origin.is_scheduled() {
+                    true => {
+                        self.record(left_behind(&entry.input, &entry.status, AbortCause::Shutdown))
+                    }
+                    false => self.discard(&entry, InputState::Interrupted),
+                }
             }
         }
+    }
+}
+
+/// The status of an input that waited when the service stopped. What nobody would resend is cancelled.
+fn left_behind(input: &Input, status: &InputStatus, cause: AbortCause) -> InputStatus {
+    match input.origin.is_scheduled() {
+        true => InputStatus { cause: Some(cause), ..status.moved_to(InputState::Cancelled, None) },
+        false => status.moved_to(InputState::Interrupted, None),
     }
 }
 

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     channel::Signal,
+    ledger::RunNews,
     runtime::{Settlement, Step, StepAnswer},
     session::validate,
     store::Change,
@@ -102,6 +103,13 @@ impl Decision<'_> {
         }
         let bare = |call: &ToolCall| ToolCall { arguments: "".into(), ..call.clone() };
         run.calls = calls.iter().map(bare).collect();
+        if run.is_task {
+            let names: Vec<_> = calls.iter().map(|call| &*call.name).collect();
+            self.out.changes.push(Change::Run(
+                run.id,
+                RunNews::Progress(format!("calling {}", names.join(", "))),
+            ));
+        }
         let message = Message::Assistant { text: text.clone(), calls: calls.to_vec() };
         self.out.changes.push(Change::Append(run.id, message));
         self.signal(&run.lead, Signal::Break);

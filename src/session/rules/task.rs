@@ -17,7 +17,12 @@ use crate::{
 
 impl Rules {
     pub(super) fn start_task(&mut self, run: RunId, prompt: Prompt, now: Instant) {
-        self.facts.live = Some(Live::new(run, self.config.watchdog, now));
+        let timeout = prompt
+            .inputs
+            .first()
+            .and_then(|lead| lead.timeout)
+            .unwrap_or(self.config.queue.run_timeout);
+        self.facts.live = Some(Live::new(run, timeout, self.config.watchdog, now));
         self.effects.push_back(Effect::Start(run, prompt));
         // A stop that came while the start was being stored gets in before the first step.
         if self.state.run.as_ref().is_some_and(|run| self.backlog.iter().any(|r| r.aborts(run))) {
@@ -127,7 +132,7 @@ impl Rules {
             {
                 self.effects.push_back(Effect::DropTask);
             }
-            let findings = live.inspect(&self.config, now);
+            let findings = live.inspect(now);
             let shutdown =
                 self.facts.draining.filter(|end| *end <= now).map(|_| AbortCause::Shutdown);
             findings.report.into_iter().for_each(|health| self.report(health));
@@ -157,7 +162,7 @@ impl Rules {
         };
         let clocks = [
             write,
-            live.map(|live| live.next_wake(&self.config)),
+            live.map(Live::next_wake),
             self.facts.draining.filter(|_| is_running),
             self.lane_is_overdue_at(),
             self.evictable_at(),

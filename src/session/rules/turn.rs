@@ -8,10 +8,11 @@ use super::{
 };
 use crate::{
     channel::Signal,
+    ledger::RunNews,
     store::Change,
     types::{
         AbortCause, Error, EventKind, Input, InputId, InputState, InputStatus, Message, Mode,
-        Origin, Prompt, Reply, RunId, RunOutcome, ToolCall, ToolResult, ToolStatus,
+        Origin, Prompt, Reply, RunId, RunOutcome, TaskLink, ToolCall, ToolResult, ToolStatus,
     },
 };
 
@@ -50,6 +51,12 @@ impl Request for End {
             Ending::Aborted(cause) => RunOutcome::Aborted { cause: *cause },
         };
         decision.signal(&run.lead, Signal::Break);
+        if run.is_task {
+            decision
+                .out
+                .changes
+                .push(Change::Run(run.id, RunNews::Ended(outcome.clone(), run.last_answer)));
+        }
         decision.close_run(run.id, run.unanswered, outcome);
         Ok(())
     }
@@ -122,6 +129,7 @@ impl Decision<'_> {
             self.record(InputStatus { linked_to: Some(input.id.clone()), ..summarized });
         }
         self.record(status.clone());
+        run.is_task |= matches!(status.task, Some(TaskLink::Work(_)));
         run.unanswered.push((input.clone(), status));
         input
     }
@@ -132,7 +140,8 @@ impl Decision<'_> {
         self.out.changes.push(Change::Append(run.id, prompt.message()));
         self.signal(&run.lead, Signal::Break);
         if entry.status.mode == Mode::SteerBacklog {
-            let input = Arc::new(Input { id: InputId::generate(), ..(*entry.input).clone() });
+            let input =
+                Arc::new(Input { id: InputId::generate(), task: None, ..(*entry.input).clone() });
             let fresh = InputStatus::new(input.id.clone(), InputState::Queued, Mode::Followup);
             let status = InputStatus { linked_to: Some(entry.input.id.clone()), ..fresh };
             self.store(&input, &status, entry.place);
@@ -160,6 +169,7 @@ impl Decision<'_> {
             inputs: answered.iter().map(|(input, _)| input.id.clone()).collect(),
         });
         if says_something {
+            run.last_answer = Some(text.clone());
             let message = Message::Assistant { text: text.clone(), calls: Vec::new() };
             self.out.changes.push(Change::Append(run.id, message));
             self.signal(carrier.unwrap_or(&run.lead), Signal::Said(text.clone(), reply.clone()));

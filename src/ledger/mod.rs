@@ -1,0 +1,23 @@
+//! The rules of the task ledger, with no SQL, I/O or clock.
+//!
+//! They are in the ground row because the store applies them inside a session's write: a child's
+//! end, its task's status and its delivery record commit together.
+
+mod audit;
+mod delivery;
+mod flow;
+mod task;
+
+pub(crate) use self::{
+    audit::{Flaws, Tally, flow_findings, task_findings},
+    delivery::Due,
+    task::{RunNews, Task, TaskDraft},
+};
+
+const MINUTE: i64 = 60_000;
+const DAY: i64 = 24 * 60 * MINUTE;
+
+/// How long a record is kept after it has ended.
+fn retention(is_lost: bool) -> i64 {
+    if is_lost { DAY } else { 7 * DAY }
+}

@@ -1,0 +1,89 @@
+//! The built-in tools that start a subagent and report on a session.
+
+use std::{
+    sync::{Arc, OnceLock, Weak},
+    time::Duration,
+};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{
+    runtime::{RunContext, Tool, ToolSpec, tool_fn},
+    tasks::{NewTask, Tasks},
+    types::{BoxError, Error, TaskRuntime},
+};
+
+/// Tools are made before the service is, so they reach it through this.
+#[derive(Clone, Default)]
+pub(crate) struct LateTasks(pub(super) Arc<OnceLock<Weak<Tasks>>>);
+
+impl LateTasks {
+    fn get(&self) -> Result<Arc<Tasks>, Error> {
+        self.0.get().and_then(Weak::upgrade).ok_or(Error::ShuttingDown)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spawn {
+    task: String,
+    label: Option<String>,
+    runtime: Option<TaskRuntime>,
+    run_timeout_seconds: Option<u64>,
+}
+
+pub(super) fn sessions_spawn(tasks: LateTasks) -> impl Tool {
+    let description = "Starts a subagent on a task and returns at once. It sees only the task, so say \
+                       all that it needs. Its result reaches you later by itself: do not poll for it.";
+    let spec = ToolSpec::new("sessions_spawn", description).parameters(json!({
+        "type": "object",
+        "properties": {
+            "task": {"type": "string"},
+            "label": {"type": "string", "description": "A short name for the task."},
+            "runtime": {"type": "string", "enum": ["subagent"]},
+            "runTimeoutSeconds": {"type": "integer", "minimum": 0},
+        },
+        "required": ["task"],
+    }));
+    tool_fn(spec, move |arguments, run| spawn(tasks.clone(), arguments, run))
+}
+
+async fn spawn(tasks: LateTasks, arguments: Spawn, run: RunContext) -> Result<String, BoxError> {
+    let Spawn { task, label, runtime, run_timeout_seconds } = arguments;
+    if let Some(other) = runtime.filter(|runtime| *runtime != TaskRuntime::Subagent) {
+        return Err(format!("no `{other}` child can be started here; valid: subagent").into());
+    }
+    let (tasks, input) = (tasks.get()?, run.input());
+    let new = NewTask {
+        label: label.map(Into::into),
+        timeout: run_timeout_seconds.map(Duration::from_secs),
+        ..NewTask::new(task)
+    };
+    let record = tasks.spawn(run.session(), &input.caller, Some(input), new).await?;
+    // A stop that came while the child was being recorded has missed it.
+    if run.is_aborted() {
+        let cancel = |task: &mut crate::ledger::Task, now| {
+            task.request_cancel(true, now);
+            Ok(())
+        };
+        tasks.change(record.task_id.as_str(), None, cancel).await?;
+    }
+    Ok(json!({"status": "accepted", "taskId": record.task_id, "childSessionKey": record.child_session_key}).to_string())
+}
+
+pub(super) fn session_status(tasks: LateTasks) -> impl Tool {
+    let spec = ToolSpec::new(
+        "session_status",
+        "Says what waits in this session, and how its background tasks stand.",
+    );
+    tool_fn(spec.parallel(), move |_: Value, run: RunContext| {
+        let tasks = tasks.get();
+        async move {
+            let tasks = tasks?;
+            let session = tasks.sessions.view(run.session()).await?;
+            let report = tasks.status_report(run.session()).await?;
+            Ok(format!("{}\n{}", session.summary(), report.as_deref().unwrap_or("Tasks: none.")))
+        }
+    })
+}

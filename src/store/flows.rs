@@ -1,0 +1,95 @@
+//! The SQL for flows.
+
+use rusqlite::{OptionalExtension, Params, params};
+
+use super::{
+    read::{length, page},
+    sql::Json,
+    tx::{Result, Tx},
+};
+use crate::{
+    ledger::Task,
+    types::{Error, FlowId, FlowRecord, FlowStatus, Page, Paging, SessionKey, TaskRecord, text},
+};
+
+impl Tx<'_> {
+    fn flow_where(&self, condition: &str, values: impl Params) -> Result<Option<FlowRecord>> {
+        let mut query =
+            self.db.prepare_cached(&format!("SELECT record FROM flow_runs WHERE {condition}"))?;
+        Ok(query.query_row(values, |row| Ok(row.get::<_, Json<_>>(0)?.0)).optional()?)
+    }
+
+    /// The flow with this id, else the newest of this session.
+    pub fn find_flow(&self, lookup: &str) -> Result<FlowRecord, Error> {
+        let mut found = self.flow_where("flow_id = ?", [lookup])?;
+        if let (None, Ok(key)) = (&found, lookup.parse::<SessionKey>()) {
+            found = self.flow_where("owner_key = ? ORDER BY row DESC LIMIT 1", [key.as_str()])?;
+        }
+        let lookup = text::line(lookup, 80);
+        found.ok_or_else(|| {
+            Error::NotFound(format!("no flow matches `{lookup}`; give a flow id or a session key"))
+        })
+    }
+
+    /// Newest first.
+    pub fn flows(&self, status: Option<FlowStatus>, paging: Paging) -> Result<Page<FlowRecord>> {
+        let condition = if status.is_some() { "status = ?1 AND" } else { "" };
+        let sql = format!(
+            "SELECT record, row FROM flow_runs WHERE {condition} row < ?2 ORDER BY row DESC"
+        );
+        let mut query = self.db.prepare_cached(&sql)?;
+        let rows = query
+            .query(params![status.map(FlowStatus::as_str), paging.cursor.unwrap_or(i64::MAX)])?;
+        Ok(page(rows, paging.size(), |row| {
+            Ok((row.get::<_, Json<_>>(0)?.0, row.get(1)?, length(row, 0)?))
+        })?)
+    }
+
+    /// A flow and its latest tasks, oldest first.
+    pub fn flow_with_tasks(&self, lookup: &str) -> Result<(FlowRecord, Vec<TaskRecord>), Error> {
+        let flow = self.find_flow(lookup)?;
+        let mut tasks = self.records_where(
+            "flow_id = ? ORDER BY row DESC LIMIT ?",
+            params![flow.flow_id.as_str(), Paging::MAX as i64],
+        )?;
+        tasks.reverse();
+        Ok((flow, tasks))
+    }
+
+    pub fn active_flow_tasks(&self, flow: &FlowId) -> Result<Vec<Task>> {
+        self.tasks_where("flow_id = ? AND ended_at IS NULL", [flow.as_str()])
+    }
+
+    pub fn save_flow(&self, flow: &FlowRecord) -> Result<()> {
+        let mut save = self.db.prepare_cached(
+            "INSERT INTO flow_runs VALUES (NULL, ?1, ?2, ?3, ?4, ?5)
+             ON CONFLICT (flow_id) DO UPDATE SET status = ?3, prune_at = ?4, record = ?5",
+        )?;
+        save.execute(params![
+            flow.flow_id.as_str(),
+            flow.owner_key.as_str(),
+            flow.status.as_str(),
+            flow.prune_at(),
+            Json(flow)
+        ])?;
+        Ok(())
+    }
+
+    pub fn delete_flow(&self, flow: &FlowId) -> Result<()> {
+        Ok(self.db.execute("DELETE FROM flow_runs WHERE flow_id = ?", [flow.as_str()]).map(drop)?)
+    }
+
+    /// Lets a flow follow its tasks. One that cannot be read is the audit's to report, and must
+    /// not keep a task from ending.
+    pub fn follow_flow(&self, id: &FlowId, task: Option<&Task>) -> Result<()> {
+        let Ok(Some(mut flow)) = self.flow_where("flow_id = ?", [id.as_str()]) else {
+            return Ok(());
+        };
+        let has_active_tasks =
+            flow.cancel_requested_at.is_none() || !self.active_flow_tasks(id)?.is_empty();
+        if flow.follow(task, has_active_tasks, self.now) {
+            self.save_flow(&flow)?;
+        }
+        Ok(())
+    }
+}

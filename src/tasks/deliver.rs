@@ -1,0 +1,141 @@
+//! Pushes a task's news to its requester: straight to the chat, or through the session.
+
+use std::sync::Arc;
+
+use super::Tasks;
+use crate::{
+    channel::{Delivery, DeliveryKind},
+    ledger::Task,
+    session::{Arrival, Intent},
+    types::{Disposition, Error, Input, InputId, Origin, RouteKind, TaskLink, text, time},
+};
+
+impl Tasks {
+    pub(super) async fn deliver_notice(
+        &self,
+        task: &Task,
+        id: InputId,
+        text: String,
+    ) -> Result<(), Error> {
+        if !self.send_direct(task, &id, &text).await {
+            let intent = if task.private.outgoing.quiet { Intent::Note } else { Intent::Prompt };
+            if let Err(error) = self.offer(task, id.clone(), text, None, intent).await {
+                return self.attempt_failed(task, &error).await;
+            }
+        }
+        self.record(task, move |task| task.notice_told(&id)).await
+    }
+
+    pub(super) async fn deliver_result(
+        &self,
+        task: &Task,
+        id: InputId,
+        text: String,
+    ) -> Result<(), Error> {
+        match self.send_direct(task, &id, &text).await {
+            true => self.record(task, Task::sent).await,
+            false => self.offer_result(task, id, text, Intent::Prompt).await,
+        }
+    }
+
+    pub(super) async fn file_result(
+        &self,
+        task: &Task,
+        id: InputId,
+        text: String,
+    ) -> Result<(), Error> {
+        self.offer_result(task, id, text, Intent::Note).await
+    }
+
+    /// The ledger follows the input from the commit that accepts it, so there is nothing to record.
+    async fn offer_result(
+        &self,
+        task: &Task,
+        id: InputId,
+        text: String,
+        intent: Intent,
+    ) -> Result<(), Error> {
+        let link = TaskLink::Result(task.record.task_id.clone());
+        match self.offer(task, id, text, Some(link), intent).await {
+            Ok(Disposition::Duplicate) => {
+                self.attempt_failed(task, &Error::Conflict("its update's id is taken".into())).await
+            }
+            Ok(_) => Ok(()),
+            Err(error) => self.attempt_failed(task, &error).await,
+        }
+    }
+
+    /// Gives the requester's session an internal update, under the route and authority of the spawn.
+    async fn offer(
+        &self,
+        task: &Task,
+        id: InputId,
+        text: String,
+        link: Option<TaskLink>,
+        intent: Intent,
+    ) -> Result<Disposition, Error> {
+        let (sessions, session) = (&self.sessions, &task.record.requester_session_key);
+        let text = text::clip(text, sessions.config.limits.text_bytes).into();
+        let update = Input {
+            id,
+            text,
+            origin: Origin::Internal,
+            task: link,
+            ..(*task.private.requester).clone()
+        };
+        let arrival = Arrival { intent, ..sessions.readmit(session, &Arc::new(update), true)? };
+        Ok(sessions.submit(session, arrival).await?.disposition)
+    }
+
+    /// Whether a channel has taken `text`. A group hears of a result from its agent instead.
+    async fn send_direct(&self, task: &Task, _id: &InputId, text: &str) -> bool {
+        let (session, mut to) =
+            (task.record.requester_session_key.clone(), (*task.private.requester).clone());
+        if to.route.kind != RouteKind::Direct
+            || task.private.outgoing.quiet
+            || self.sessions.courier.channel(&to.route).is_none()
+        {
+            return false;
+        }
+        if to.route.peer.is_empty() || to.route.account.is_empty() {
+            let key = session.clone();
+            let profile = self.sessions.store.view(move |tx| Ok(tx.profile(&key)?)).await;
+            profile.unwrap_or_default().complete(&to.caller.owner, &mut to.route);
+        }
+        let kind = DeliveryKind::Task(Box::new(task.record.clone()));
+        let delivery = Delivery { text: text.into(), finalises: None, kind };
+        let sent = self.sessions.courier.deliver_now(&session, Arc::new(to), delivery).await;
+        sent.inspect_err(
+            |error| tracing::warn!(task = %task.record.task_id, error, "direct delivery failed"),
+        )
+        .is_ok()
+    }
+
+    async fn attempt_failed(&self, task: &Task, error: &Error) -> Result<(), Error> {
+        if *error == Error::ShuttingDown {
+            return Err(Error::ShuttingDown);
+        }
+        let (error, now) = (error.to_string(), self.sessions.store.now());
+        self.record(task, move |task| task.attempt_failed(&error, now)).await
+    }
+
+    /// Records what has already happened. If that fails, only this write is tried again.
+    async fn record(
+        &self,
+        task: &Task,
+        fact: impl Fn(&mut Task) + Clone + Send + 'static,
+    ) -> Result<(), Error> {
+        for failures in 1.. {
+            let fact = fact.clone();
+            let change = move |task: &mut Task, _| {
+                fact(task);
+                Ok(())
+            };
+            match self.change(task.record.task_id.as_str(), None, change).await {
+                Err(Error::Store(_)) => tokio::time::sleep(time::backoff(failures)).await,
+                result => return result.map(drop),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,178 @@
+//! Starting a subagent: a real run, in a session of its own.
+
+use std::{sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::Tasks;
+use crate::{
+    ledger::{Task, TaskDraft},
+    session::Arrival,
+    store::Tx,
+    types::{
+        Caller, Error, FlowId, Input, InputId, NewInput, NotifyPolicy, Origin, Route, SessionKey,
+        TaskLink, TaskOutcome, TaskRecord, TaskRuntime, time,
+    },
+};
+
+/// Work to start or to record as a task. A `&str`, `String` or [`NewInput`] converts into one.
+///
+/// The input's text is the task. Its route, sender, permissions, tenant and context are the
+/// requester's: the result comes back under them.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[must_use]
+pub struct NewTask {
+    pub(crate) input: NewInput,
+    pub(crate) label: Option<Arc<str>>,
+    pub(crate) notify: Option<NotifyPolicy>,
+    #[serde(with = "time::optional_duration")]
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) agent: Option<String>,
+    pub(crate) flow: Option<FlowId>,
+}
+
+impl NewTask {
+    /// A task that does what `input` says.
+    pub fn new(input: impl Into<NewInput>) -> Self {
+        Self { input: input.into(), ..Self::default() }
+    }
+
+    /// Gives it a short name.
+    pub fn label(self, label: impl Into<Arc<str>>) -> Self {
+        Self { label: Some(label.into()), ..self }
+    }
+
+    /// Sets what its requester is told. The default is how it ended.
+    pub fn notify(self, policy: NotifyPolicy) -> Self {
+        Self { notify: Some(policy), ..self }
+    }
+
+    /// Sets how long a subagent's run may hold its slot.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// Sets a subagent's agent. The default is its requester's.
+    pub fn agent(self, agent: impl Into<String>) -> Self {
+        Self { agent: Some(agent.into()), ..self }
+    }
+
+    /// Makes it part of a managed flow.
+    pub fn flow(self, flow: FlowId) -> Self {
+        Self { flow: Some(flow), ..self }
+    }
+}
+
+impl<T: Into<NewInput>> From<T> for NewTask {
+    fn from(input: T) -> Self {
+        Self::new(input)
+    }
+}
+
+impl Tasks {
+    /// Checks a task's input as any other, and drafts its record.
+    pub(super) fn draft(
+        &self,
+        runtime: TaskRuntime,
+        session: &SessionKey,
+        by: &Caller,
+        new: &NewTask,
+    ) -> Result<(TaskDraft, Arc<Input>), Error> {
+        let input = self.sessions.admit(session, by, new.input.clone().literal())?.input;
+        let draft = TaskDraft::new(runtime, session.clone(), &input, input.text.clone());
+        Ok((
+            TaskDraft {
+                label: new.label.clone(),
+                policy: new.notify,
+                flow: new.flow.clone(),
+                ..draft
+            },
+            input,
+        ))
+    }
+
+    /// Records a child of `parent` and queues its run. `requester` is the input of the run that
+    /// asks, if one does. It goes through even if the caller stops waiting.
+    pub async fn spawn(
+        self: &Arc<Self>,
+        parent: &SessionKey,
+        by: &Caller,
+        requester: Option<&Input>,
+        new: NewTask,
+    ) -> Result<TaskRecord, Error> {
+        let (mut draft, asked) = self.draft(TaskRuntime::Subagent, parent, by, &new)?;
+        draft.requester = requester.map_or(draft.requester, |input| Arc::new(input.pattern()));
+        let agent = new.agent.as_deref().unwrap_or(parent.agent());
+        self.sessions.check_agent(agent)?;
+        let child: SessionKey = format!("agent:{agent}:subagent:{}", draft.id).parse()?;
+        // With no route, nothing that the child says reaches a chat but its result.
+        let work = Input {
+            id: InputId::from(format!("task:{}", draft.id)),
+            text: asked.text.clone(),
+            attachments: asked.attachments.clone(),
+            route: Route::default(),
+            origin: Origin::Task,
+            lane: "subagent".into(),
+            timeout: new.timeout.map(time::storable).filter(|timeout| !timeout.is_zero()),
+            task: Some(TaskLink::Work(draft.id.clone())),
+            ..(*draft.requester).clone()
+        };
+        (draft.child, draft.input) = (Some(child.clone()), Some(work.id.clone()));
+        let arrival = self.sessions.admit_own(&child, work)?;
+        let started = self.runtime.spawn(self.clone().start(draft, child, arrival));
+        started.await.map_err(|_| Error::ShuttingDown)?
+    }
+
+    async fn start(
+        self: Arc<Self>,
+        draft: TaskDraft,
+        child: SessionKey,
+        arrival: Arrival,
+    ) -> Result<TaskRecord, Error> {
+        // Until the input is stored, this is all that the task has behind it.
+        let _backing = self.back(draft.id.clone());
+        let limits = self.sessions.config.tasks;
+        let create = self.sessions.store.edit(move |tx| {
+            let parent = &draft.session;
+            for (count, limit, setting) in [
+                (tx.lineage(parent)?.len(), limits.max_depth, "tasks.max_depth"),
+                (tx.live_children(parent)?, limits.max_children, "tasks.max_children"),
+            ] {
+                if count >= limit {
+                    return Err(Error::Conflict(format!(
+                        "this session may start no more children (`{setting}` is {limit})"
+                    )));
+                }
+            }
+            create(tx, draft)
+        });
+        let record = create.await?.record;
+        match self.sessions.submit(&child, arrival).await {
+            Ok(_) => {
+                Ok(self.find(record.task_id.as_str()).await.map_or(record, |task| task.record))
+            }
+            Err(error) => {
+                // The caller hears of it here. If this fails too, the sweeper finds the task lost.
+                let never_started = |task: &mut Task, now| {
+                    task.set_policy(NotifyPolicy::Silent);
+                    task.end(TaskOutcome::Cancelled, now);
+                    Ok(())
+                };
+                _ = self.change(record.task_id.as_str(), None, never_started).await;
+                Err(error)
+            }
+        }
+    }
+}
+
+/// Records a task, unless its flow takes no more.
+pub(super) fn create(tx: &Tx<'_>, mut draft: TaskDraft) -> Result<Task, Error> {
+    if let Some(lookup) = &draft.flow {
+        let flow = tx.find_flow(lookup.as_str())?;
+        draft.requester.caller.check_controls(&flow.owner, &flow.flow_id)?;
+        flow.check_open()?;
+        draft.flow = Some(flow.flow_id);
+    }
+    Ok(tx.create_task(draft)?)
+}
