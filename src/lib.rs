@@ -59,10 +59,11 @@ pub use tokio_util::sync::CancellationToken;
 pub use self::runtime::OpenAiModel;
 pub use self::{
     budget::Background,
-    channel::{Channel, Delivery, DeliveryKind, Destination},
+    channel::{Channel, Delivery, DeliveryKind, Destination, Undeliverable},
     config::{
         AgentConfig, ChatCommand, Config, LaneLimit, Limits, ModelConfig, OnRestart, QueueConfig,
         RetentionConfig, ServerConfig, SteerAt, Streaming, TasksConfig, WatchdogConfig,
+        WebhookConfig,
     },
     feed::{Missed, Subscription},
     runtime::{

@@ -58,6 +58,7 @@ const COMMANDS: &[(u32, &str)] = &[
     (2, "(stop SWHO|cancel S r[1-5]|edit S ID edited|resend S all|delete S)"),
     (2, "store (holds|holds|fails)"),
     (5, "store works"),
+    (1, "route slack(/1)? (fails|refuses|hangs|works|works)"),
     (5, "commit (finishes|finishes|fails)"),
     (8, "wait (1|100|500|500|15s|2m|7m)"),
     (1, "freeze (1s|20m)"),

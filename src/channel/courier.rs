@@ -1,65 +1,68 @@
 //! Carries sessions' output to channels, in order, without ever making a session wait.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use backon::{ExponentialBuilder, Retryable};
-use dashmap::DashMap;
-use tokio_util::task::TaskTracker;
+use dashmap::{DashMap, Entry};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
-    Channel, Delivery, DeliveryKind, Destination,
-    stream::{Stream, Update},
+    Channel, Delivery,
+    carrier::Carrier,
+    line::{Item, Line, Signal},
 };
 use crate::{
     config::{Config, Streaming},
-    supervise::{guarded, guarded_call},
-    types::{BoxError, Input, InputStatus, Question, Reply, Route, SessionKey, time},
+    store::{Conversation, OutboxCursor, Store},
+    supervise::guarded_call,
+    types::{Error, Input, Route, SessionKey, time},
 };
 
-/// How many signals may wait for one conversation. Past it the channel is plainly down.
-const BACKLOG: usize = 4096;
-const CALL_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// What a session tells a conversation.
-pub(crate) enum Signal {
-    Typing,
-    Delta(String),
-    /// What has been streamed is finished, and is not a reply.
-    Break,
-    /// The run's finished words, with their reply if there was an input left to answer.
-    Said(Arc<str>, Option<Reply>),
-    /// The answer to a command. It leaves the run's stream alone.
-    Command(Reply),
-    Question(Question),
-    Notice(InputStatus),
-}
-
-type Conversation = (SessionKey, Route);
-
-/// A conversation has an entry while it has signals or an open stream.
-#[derive(Default)]
-struct Line {
-    signals: VecDeque<(Arc<Input>, Signal)>,
-    has_task: bool,
-    /// Kept here between tasks.
-    stream: Option<Stream>,
-}
+/// How many failing conversations wait in memory. Any more wait in the outbox alone, for a sweep.
+const RETRYING: usize = 1024;
+/// How many conversations a sweep tries at a time.
+const SWEEPING: usize = 256;
+pub(super) const LONGEST_WAIT: Duration = Duration::from_mins(1);
 
 pub(crate) struct Courier {
     /// By name, in lower case.
     channels: HashMap<String, Arc<dyn Channel>>,
-    config: Arc<Config>,
+    pub(super) config: Arc<Config>,
+    pub(super) store: Arc<Store>,
+    /// A conversation has a line while it has a task or an open stream.
     lines: DashMap<Conversation, Line>,
+    pub(super) retrying: Semaphore,
+    pub(super) sweep_is_due: Notify,
     tasks: TaskTracker,
+    /// Ends retries.
+    pub(super) closing: CancellationToken,
+    /// Ends every task.
+    closed: CancellationToken,
 }
 
 impl Courier {
-    pub fn new(channels: HashMap<String, Arc<dyn Channel>>, config: Arc<Config>) -> Arc<Self> {
-        Arc::new(Self { channels, config, lines: DashMap::new(), tasks: TaskTracker::new() })
+    /// Starts on whatever the last process left in the outbox.
+    pub fn start(
+        channels: HashMap<String, Arc<dyn Channel>>,
+        config: Arc<Config>,
+        store: Arc<Store>,
+    ) -> Arc<Self> {
+        let courier = Arc::new(Self {
+            channels,
+            config,
+            store,
+            lines: DashMap::new(),
+            retrying: Semaphore::new(RETRYING),
+            sweep_is_due: Notify::new(),
+            tasks: TaskTracker::new(),
+            closing: CancellationToken::new(),
+            closed: CancellationToken::new(),
+        });
+        if !courier.channels.is_empty() {
+            let sweeps = courier.clone().keep_sweeping();
+            courier.tasks.spawn(courier.closing.clone().run_until_cancelled_owned(sweeps));
+        }
+        courier
     }
 
     pub fn channel(&self, route: &Route) -> Option<&Arc<dyn Channel>> {
@@ -76,107 +79,127 @@ impl Courier {
     pub fn send(self: &Arc<Self>, session: &SessionKey, input: Arc<Input>, signal: Signal) {
         let Some(channel) = self.channel(&input.route) else { return };
         let streams = self.config.queue.streaming(&input.route.channel) != Streaming::Off;
-        if !streams && matches!(signal, Signal::Delta(_) | Signal::Break) {
-            return;
-        }
-        let conversation = (session.clone(), input.route.clone());
-        let mut line = self.lines.entry(conversation.clone()).or_default();
-        let is_full = line.signals.len() >= BACKLOG;
-        match (line.signals.back_mut(), signal) {
-            (Some((_, Signal::Delta(waiting))), Signal::Delta(more)) => waiting.push_str(&more),
-            (Some((_, Signal::Typing)), Signal::Typing) => {}
-            _ if is_full => {
-                tracing::error!(%session, "the channel is too far behind; output is stored but not delivered")
-            }
-            (_, signal) => line.signals.push_back((input, signal)),
-        }
-        if !std::mem::replace(&mut line.has_task, true) {
-            self.tasks.spawn(self.clone().serve(channel.clone(), conversation, line.stream.take()));
+        if streams || !matches!(signal, Signal::Delta(_) | Signal::Break) {
+            let conversation = (session.clone(), input.route.clone());
+            self.queue(channel, conversation, None, |line| line.signal(input, signal));
         }
     }
 
-    /// Tries one delivery once, for a caller that retries by itself.
+    /// Makes one attempt at a delivery that the caller stores and retries, behind the route's
+    /// earlier output. It fails at once if that output is failing.
     pub async fn deliver_now(
-        &self,
+        self: &Arc<Self>,
         session: &SessionKey,
         input: Arc<Input>,
         delivery: Delivery,
     ) -> Result<(), String> {
         let channel = self.channel(&input.route).ok_or("no channel serves the route")?;
-        attempt(channel.deliver(&Destination { session: session.clone(), input }, &delivery)).await
-    }
-
-    /// Waits for the queued output to go out, for `limit` at most.
-    pub async fn flush(&self, limit: Duration) {
-        self.tasks.close();
-        _ = tokio::time::timeout(limit, self.tasks.wait()).await;
-    }
-
-    async fn serve(
-        self: Arc<Self>,
-        channel: Arc<dyn Channel>,
-        conversation: Conversation,
-        mut stream: Option<Stream>,
-    ) {
-        while let Some((input, signal)) = self.next(&conversation, &mut stream) {
-            let mode = self.config.queue.streaming(&input.route.channel);
-            let to = Destination { session: conversation.0.clone(), input };
-            let plain = |text: Arc<str>, kind| vec![Delivery { text, finalises: None, kind }];
-            let deliveries = match signal {
-                Signal::Typing => {
-                    _ = attempt(channel.typing(&to)).await;
-                    continue;
-                }
-                Signal::Delta(delta) => {
-                    match stream.get_or_insert_with(|| Stream::new(mode)).push(&delta) {
-                        Update::Preview { id, text } => {
-                            _ = attempt(channel.preview(&to, id, text)).await;
-                            continue;
-                        }
-                        Update::Blocks(blocks) => blocks,
-                    }
-                }
-                Signal::Break => stream.take().and_then(Stream::finish).into_iter().collect(),
-                Signal::Said(text, reply) => vec![Stream::finish_with(stream.take(), text, reply)],
-                Signal::Command(reply) => plain(reply.text.clone(), DeliveryKind::Reply(reply)),
-                Signal::Question(question) => {
-                    plain(question.text.clone(), DeliveryKind::Question(question))
-                }
-                Signal::Notice(status) => {
-                    plain(status.explain().unwrap_or_default().into(), DeliveryKind::Notice(status))
-                }
-            };
-            for delivery in deliveries {
-                let deliver = || attempt(channel.deliver(&to, &delivery));
-                if let Err(error) = deliver.retry(ExponentialBuilder::new()).await {
-                    tracing::error!(session = %to.session, input = %to.input.id, error, "delivery failed");
-                }
-            }
+        let conversation = (session.clone(), input.route.clone());
+        let asked = conversation.clone();
+        let earlier = self.store.read(move |db| db.last_outgoing(&asked)).await;
+        let earlier = earlier.map_err(|error| error.to_string())?;
+        let (to, outcome) = oneshot::channel();
+        self.queue(channel, conversation, None, |line| {
+            _ = earlier.map(|last| line.found(last));
+            line.offer(Item::Once(input, Box::new(delivery), to));
+        });
+        match self.closed.run_until_cancelled(outcome).await {
+            Some(Ok(outcome)) => outcome,
+            Some(Err(_)) => Err("the route is backed up behind an earlier delivery".into()),
+            None => Err(Error::ShuttingDown.to_string()),
         }
     }
 
-    /// Takes the next signal or, in the same step, gives up the line.
-    fn next(
-        &self,
-        conversation: &Conversation,
-        stream: &mut Option<Stream>,
-    ) -> Option<(Arc<Input>, Signal)> {
-        let mut next = None;
-        self.lines.remove_if_mut(conversation, |_, line| {
-            next = line.signals.pop_front();
-            if next.is_none() {
-                (line.has_task, line.stream) = (false, stream.take());
+    /// Gives up the output that has outlived `retention.deliveries`.
+    pub async fn expire(&self) {
+        match self.store.expire_outgoing(self.config.retention.deliveries).await {
+            Ok(0) => {}
+            Ok(count) => {
+                tracing::error!(count, "deliveries outlived their retention and are given up")
             }
-            !line.has_task && line.stream.is_none()
-        });
-        next
+            Err(error) => tracing::warn!(%error, "cannot prune the outbox; it will be tried again"),
+        }
     }
-}
 
-async fn attempt(call: impl Future<Output = Result<(), BoxError>>) -> Result<(), String> {
-    tokio::select! {
-        biased;
-        result = guarded(call) => result,
-        () = time::sleep_awake(CALL_TIMEOUT) => Err("the channel did not answer in time".into()),
+    /// Gives what is going out `limit` to finish. The rest stays in the outbox.
+    pub async fn flush(&self, limit: Duration) {
+        self.closing.cancel();
+        self.tasks.close();
+        _ = tokio::time::timeout(limit, self.tasks.wait()).await;
+        self.closed.cancel();
+    }
+
+    /// Changes a conversation's line, and sees that a task serves it.
+    fn queue(
+        self: &Arc<Self>,
+        channel: &Arc<dyn Channel>,
+        conversation: Conversation,
+        sweep: Option<OwnedSemaphorePermit>,
+        change: impl FnOnce(&mut Line),
+    ) {
+        let mut entry = match self.lines.entry(conversation) {
+            Entry::Occupied(entry) => entry,
+            Entry::Vacant(entry) => entry.insert_entry(Line::default()),
+        };
+        let line = entry.get_mut();
+        change(line);
+        if line.needs_task() {
+            line.has_task = true;
+            let (courier, channel, stream) = (self.clone(), channel.clone(), line.stream.take());
+            let conversation = entry.key().clone();
+            let carrier = Carrier { courier, channel, conversation, stream, sweep };
+            self.tasks.spawn(self.closed.clone().run_until_cancelled_owned(carrier.run()));
+        } else if line.is_spent() {
+            entry.remove();
+        }
+    }
+
+    /// Lets a line's task change it. A line that is left with nothing to remember is forgotten.
+    pub(super) fn with_line(&self, conversation: &Conversation, change: impl FnOnce(&mut Line)) {
+        self.lines.remove_if_mut(conversation, |_, line| {
+            change(line);
+            line.is_spent()
+        });
+    }
+
+    /// Takes `id` out of the outbox, however many writes that takes.
+    pub(super) async fn remove(&self, id: Arc<str>) {
+        let mut failures = 0u32;
+        while let Err(error) = self.store.remove_outgoing(id.clone()).await {
+            tracing::warn!(%error, "cannot record a delivery; the write will be tried again");
+            failures = failures.saturating_add(1);
+            tokio::time::sleep(time::backoff(failures)).await;
+        }
+    }
+
+    async fn keep_sweeping(self: Arc<Self>) {
+        let places = Arc::new(Semaphore::new(SWEEPING));
+        loop {
+            if let Err(error) = self.sweep(&places).await {
+                tracing::warn!(%error, "cannot read the outbox; it will be tried again");
+                self.sweep_is_due.notify_one();
+            }
+            self.sweep_is_due.notified().await;
+            tokio::time::sleep(LONGEST_WAIT).await;
+        }
+    }
+
+    /// Gives each conversation in the outbox a task, a few at a time.
+    async fn sweep(self: &Arc<Self>, places: &Arc<Semaphore>) -> Result<(), Error> {
+        let mut cursor = OutboxCursor::default();
+        loop {
+            let page = self.store.read(move |db| db.owed(&cursor)).await?;
+            let Some(last) = page.last() else { return Ok(()) };
+            cursor = last.cursor.clone();
+            for owed in page {
+                let Some(channel) = self.channel(&owed.conversation.1) else { continue };
+                let place = places.clone().acquire_owned().await.ok();
+                self.queue(channel, owed.conversation, place, |line| {
+                    if !line.found(owed.last) {
+                        self.sweep_is_due.notify_one();
+                    }
+                });
+            }
+        }
     }
 }

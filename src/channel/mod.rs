@@ -1,20 +1,32 @@
 //! How replies, previews and notices get back to a chat system.
 
+mod carrier;
 mod courier;
+mod line;
 mod stream;
+#[cfg(feature = "webhook")]
+mod webhook;
 
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
-pub(crate) use self::courier::{Courier, Signal};
-use crate::types::{BoxError, Input, InputStatus, Question, Reply, Route, SessionKey, TaskRecord};
+#[cfg(feature = "webhook")]
+pub(crate) use self::webhook::Webhook;
+pub(crate) use self::{courier::Courier, line::Signal};
+use crate::types::{
+    BoxError, Input, InputStatus, Question, Reply, Route, SessionKey, TaskRecord, time,
+};
 
 /// A chat system. It gets what happens on the routes whose `channel` is the name it was
 /// registered under, in order for each session and route. A slow channel never slows a session.
 #[async_trait]
 pub trait Channel: Send + Sync + 'static {
-    /// Shows finished text. After an error it is tried again, four times in all.
+    /// Shows finished text.
+    ///
+    /// Replies, questions and notices are stored until this succeeds, across restarts, and the
+    /// route's later output waits for them. So the same [`Delivery::id`] can come more than once.
+    /// Return [`Undeliverable`] to give one up.
     async fn deliver(&self, to: &Destination, delivery: &Delivery) -> Result<(), BoxError>;
 
     /// Shows that an input has arrived. It is called before any wait.
@@ -42,7 +54,8 @@ pub trait Channel: Send + Sync + 'static {
 pub struct Destination {
     /// The session that it comes from.
     pub session: SessionKey,
-    /// The input that it concerns, with the host's context and metadata.
+    /// The input that it concerns, with the host's context and metadata. Output that comes
+    /// from the store has it without its attachments.
     pub input: Arc<Input>,
 }
 
@@ -57,6 +70,10 @@ impl Destination {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Delivery {
+    /// The same in every attempt, across restarts. Use it to recognise a repeat.
+    pub id: Arc<str>,
+    /// When the text was finished, in milliseconds since the Unix epoch.
+    pub created_at: i64,
     /// What to show. With `block` streaming, a reply has only what no block has shown, which may
     /// be nothing.
     pub text: Arc<str>,
@@ -64,6 +81,31 @@ pub struct Delivery {
     pub finalises: Option<String>,
     /// What the text is.
     pub kind: DeliveryKind,
+}
+
+impl Delivery {
+    /// Text that is finished now, under a new id.
+    pub(crate) fn new(text: impl Into<Arc<str>>, kind: DeliveryKind) -> Self {
+        Self { id: new_id(), created_at: time::unix_ms(), text: text.into(), finalises: None, kind }
+    }
+}
+
+/// An id for a delivery or a preview.
+pub(crate) fn new_id() -> Arc<str> {
+    uuid::Uuid::now_v7().to_string().into()
+}
+
+/// The error with which [`Channel::deliver`] says that trying again is of no use, as when the
+/// conversation is gone. The delivery is logged and given up, and the route goes on.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Undeliverable(BoxError);
+
+impl Undeliverable {
+    /// Marks `cause`, an error or a message, as permanent.
+    pub fn new(cause: impl Into<BoxError>) -> Self {
+        Self(cause.into())
+    }
 }
 
 /// What a delivery's text is.

@@ -1,7 +1,10 @@
 //! Settings: their defaults, their file format and their precedence.
 
 mod agents;
+mod channels;
 mod file;
+#[cfg(any(feature = "openai", feature = "webhook"))]
+pub(crate) mod http;
 mod lanes;
 mod queue;
 
@@ -10,6 +13,7 @@ use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, time::Duration}
 use serde::Deserialize;
 
 pub use agents::{AgentConfig, ModelConfig};
+pub use channels::WebhookConfig;
 pub use lanes::LaneLimit;
 pub(crate) use queue::InForce;
 pub use queue::{ChatCommand, OnRestart, QueueConfig, SteerAt, Streaming};
@@ -39,6 +43,9 @@ pub struct Config {
     pub model: Option<ModelConfig>,
     /// The agents. `main` exists even if it is not listed.
     pub agents: BTreeMap<String, AgentConfig>,
+    /// The webhook channels, by the name that routes give them.
+    #[serde(deserialize_with = "channels::tables")]
+    pub channels: BTreeMap<String, WebhookConfig>,
     /// When a silent run is reported and aborted.
     pub watchdog: WatchdogConfig,
     /// How many subagents there may be.
@@ -52,6 +59,9 @@ pub struct Config {
     /// What the file asked for and did not get.
     #[serde(skip)]
     pub notices: Vec<String>,
+    /// The names of all the channels, the host's included. They are set when the service starts.
+    #[serde(skip)]
+    pub(crate) served: Vec<String>,
     /// Texts that make a session panic when it starts their turn. Only a script sets any.
     #[cfg(feature = "script")]
     #[serde(skip)]
@@ -125,6 +135,9 @@ pub struct RetentionConfig {
     /// How long a stored event can be caught up on.
     #[serde(with = "duration")]
     pub events: Duration,
+    /// How long output that a channel has not taken is kept and tried again.
+    #[serde(deserialize_with = "file::positive_duration")]
+    pub deliveries: Duration,
     /// How long an idle session stays in memory.
     #[serde(deserialize_with = "file::positive_duration")]
     pub idle_sessions: Duration,
@@ -135,6 +148,7 @@ impl Default for RetentionConfig {
         Self {
             inputs: Duration::from_hours(7 * 24),
             events: Duration::from_hours(24),
+            deliveries: Duration::from_hours(7 * 24),
             idle_sessions: Duration::from_mins(5),
         }
     }

@@ -51,6 +51,7 @@ impl Stage<'_> {
             Command::Store(verdict) => self.process.gate.set(*verdict),
             Command::Commit(verdict) if self.process.gate.decide(*verdict) => {}
             Command::Commit(_) => wings.log("error", "no commit is being held"),
+            Command::Route(path, health) => wings.set_health(path, *health),
             Command::Panic(Victim::Session(session)) => self.inject(session, Injected::Panic),
             Command::Panic(Victim::Lane(lane)) => {
                 handle.service.sessions.lanes.inject_panic(&lane.into())

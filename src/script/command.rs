@@ -15,7 +15,7 @@ const VERBS: &[&str] = &[
     "config", "define", "channel", "relay", "poison",
     "send", "cancel", "stop", "edit", "move", "promote", "resend", "delete", "limit",
     "model", "tool", "hook", "runtime", "work", "background", "finish", "abandon",
-    "wait", "freeze", "store", "commit", "panic", "lose", "crash", "shutdown", "start", "revoke", "settle",
+    "wait", "freeze", "store", "commit", "route", "panic", "lose", "crash", "shutdown", "start", "revoke", "settle",
     "show",
 ];
 
@@ -45,6 +45,8 @@ pub(super) enum Command {
     /// The verdict for every commit from now on. With none, they are held.
     Store(Option<Verdict>),
     Commit(Verdict),
+    /// How the routes at or under a path answer from now on.
+    Route(String, Health),
     Panic(Victim),
     Lose(String),
     Crash,
@@ -111,6 +113,16 @@ pub(super) enum Cue {
     Confirms,
     Doubts,
     Returns,
+}
+
+/// How a puppet channel answers.
+#[derive(Clone, Copy)]
+pub(super) enum Health {
+    Works,
+    Fails,
+    /// It says that the failure is permanent.
+    Refuses,
+    Hangs,
 }
 
 pub(super) enum Victim {
@@ -197,6 +209,15 @@ fn parse(words: &mut Words) -> Result<Command, String> {
             "finishes" => Verdict::Finish,
             _ => Verdict::Fail,
         }),
+        "route" => Command::Route(
+            words.next("the channel or route")?,
+            match words.choice("behaviour", &["works", "fails", "refuses", "hangs"])? {
+                "works" => Health::Works,
+                "fails" => Health::Fails,
+                "refuses" => Health::Refuses,
+                _ => Health::Hangs,
+            },
+        ),
         "panic" => Command::Panic(
             match words.choice("actor", &["session", "lane", "steering", "budget"])? {
                 "session" => Victim::Session(session(words)?),

@@ -8,13 +8,13 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 
 use super::{
-    command::{Cue, Definition, Part},
+    command::{Cue, Definition, Health, Part},
     promises::Promises,
     trace::{Trace, quote},
 };
 use crate::{
     BoxError, Channel, Delivery, DeliveryKind, Destination, Hook, Message, Model, ModelOutput,
-    ModelRequest, RunContext, Tool, ToolCall, ToolSpec,
+    ModelRequest, RunContext, Tool, ToolCall, ToolSpec, Undeliverable,
 };
 
 /// What the script and its puppets share. It outlives a crash of the service.
@@ -25,6 +25,10 @@ pub(super) struct Wings {
     /// Senders whose inputs may no longer run after a restart.
     pub revoked: Mutex<HashSet<String>>,
     waiting: Mutex<Vec<Waiting>>,
+    /// The ids of the deliveries that channels have been given.
+    attempted: Mutex<HashSet<Arc<str>>>,
+    /// By path. The last that covers a route decides.
+    health: Mutex<Vec<(String, Health)>>,
 }
 
 struct Waiting {
@@ -48,6 +52,15 @@ impl Cues {
 impl Wings {
     pub fn log(&self, who: &str, what: impl AsRef<str>) {
         self.trace.lock().log(who, what);
+    }
+
+    pub fn set_health(&self, path: &str, health: Health) {
+        self.health.lock().push((format!("{path}/"), health));
+    }
+
+    fn health(&self, path: &str) -> Health {
+        let (all, path) = (self.health.lock(), format!("{path}/"));
+        all.iter().rfind(|(set, _)| path.starts_with(set)).map_or(Health::Works, |it| it.1)
     }
 
     /// Has `part` wait for the script until the cues are dropped.
@@ -187,11 +200,29 @@ impl PuppetChannel {
         Self { wings, debounce }
     }
 
-    fn log(&self, to: &Destination, what: String) -> Result<(), BoxError> {
+    /// Logs a call, and answers it as the script has said.
+    async fn play(&self, to: &Destination, what: String) -> Result<(), BoxError> {
         let route = to.route();
         let path = [&*route.channel, &route.peer, &route.thread].join("/");
-        self.wings.log(path.trim_end_matches('/'), what);
-        Ok(())
+        let log = |outcome| self.wings.log(path.trim_end_matches('/'), format!("{what}{outcome}"));
+        match self.wings.health(&path) {
+            Health::Works => {
+                log("");
+                Ok(())
+            }
+            Health::Fails => {
+                log(" (failed)");
+                Err("the script said so".into())
+            }
+            Health::Refuses => {
+                log(" (refused)");
+                Err(Undeliverable::new("the script said so").into())
+            }
+            Health::Hangs => {
+                log(" (hangs)");
+                std::future::pending().await
+            }
+        }
     }
 }
 
@@ -207,16 +238,18 @@ impl Channel for PuppetChannel {
         };
         let preview = delivery.finalises.as_ref().map(|id| self.wings.trace.lock().alias('p', id));
         let preview = preview.map(|name| format!(" finalises {name}")).unwrap_or_default();
-        self.log(to, format!("{kind} {}{preview}", quote(&delivery.text)))
+        let is_repeat = !self.wings.attempted.lock().insert(delivery.id.clone());
+        let again = if is_repeat { " again" } else { "" };
+        self.play(to, format!("{kind} {}{preview}{again}", quote(&delivery.text))).await
     }
 
     async fn typing(&self, to: &Destination) -> Result<(), BoxError> {
-        self.log(to, "typing".into())
+        self.play(to, "typing".into()).await
     }
 
     async fn preview(&self, to: &Destination, id: &str, text: &str) -> Result<(), BoxError> {
         let name = self.wings.trace.lock().alias('p', id);
-        self.log(to, format!("preview {name} {}", quote(text)))
+        self.play(to, format!("preview {name} {}", quote(text))).await
     }
 
     fn default_debounce(&self) -> Option<Duration> {

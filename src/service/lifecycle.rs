@@ -7,7 +7,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Builder, Handle, agents::agents};
+use super::{Builder, Handle, agents::agents, channels::add_webhooks};
 use crate::{
     budget::BudgetRef,
     channel::Courier,
@@ -36,12 +36,13 @@ pub(crate) struct Service {
     _stop_on_drop: DropGuard,
 }
 
-pub(super) async fn start_here(builder: Builder) -> Result<Handle, Error> {
+pub(super) async fn start_here(mut builder: Builder) -> Result<Handle, Error> {
     if Arbiter::try_current().is_none() {
         let fix = "there is no actix system here; start one, or use `Builder::start_on_thread`";
         return Err(Error::Invalid(fix.into()));
     }
     let agents = agents(&builder)?;
+    add_webhooks(&mut builder)?;
     let path = builder.config.state_dir()?;
     let open = move || {
         let directory = StateDir::claim(&path)?;
@@ -80,16 +81,18 @@ pub(super) async fn start_on_thread(builder: Builder) -> Result<Handle, Error> {
 
 /// Starts the actors on this arbiter, around the store that `start_store` gives.
 pub(crate) fn assemble(
-    builder: Builder,
+    mut builder: Builder,
     agents: Agents,
     directory: Option<StateDir>,
     start_store: impl FnOnce(Arc<Feed>, Fatal) -> Result<Store, Error>,
 ) -> Result<Handle, Error> {
     builder.config.notices.iter().for_each(|notice| tracing::warn!("{notice}"));
+    builder.config.served = builder.channels.keys().cloned().collect();
     let (config, fatal, arbiter) = (Arc::new(builder.config), Fatal::default(), Arbiter::current());
     let feed = Feed::new(config.limits.subscriber_events);
+    let store = Arc::new(start_store(feed.clone(), fatal.clone())?);
     let sessions = Sessions(Arc::new(Shared {
-        store: Arc::new(start_store(feed.clone(), fatal.clone())?),
+        store: store.clone(),
         agents,
         authorize: builder.authorize,
         registry: Registry::new(arbiter.clone()),
@@ -98,7 +101,7 @@ pub(crate) fn assemble(
         lanes: Lanes::start(config.clone(), arbiter, fatal.clone()),
         steering: SteeringRef::start(fatal.clone()),
         feed,
-        courier: Courier::new(builder.channels, config.clone()),
+        courier: Courier::start(builder.channels, config.clone(), store),
         fatal: fatal.clone(),
         config: config.clone(),
     }));
@@ -139,6 +142,7 @@ async fn tend(
             if let Err(error) = sessions.store.prune(retention.inputs, retention.events).await {
                 tracing::warn!(%error, "pruning failed and will be tried again");
             }
+            sessions.courier.expire().await;
             _ = sessions.store.checkpoint(false).await;
             tokio::time::sleep(PRUNE_EVERY).await;
         }

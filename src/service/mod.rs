@@ -3,6 +3,7 @@
 mod agents;
 mod ask_user;
 mod builder;
+mod channels;
 mod control;
 mod handle;
 mod inspect;

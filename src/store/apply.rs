@@ -3,7 +3,7 @@
 use rusqlite::{CachedStatement, Connection, params};
 
 use super::{
-    Change, Committed, SessionRow, Write, read,
+    Change, Committed, SessionRow, Write, outbox, read,
     sql::Json,
     tx::{Result, Tx},
 };
@@ -149,6 +149,7 @@ impl<'a> Batch<'a> {
                 let set = "INSERT INTO profiles (session, value) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2";
                 self.db.prepare_cached(set)?.execute(params![session, Json(value)])?;
             }
+            Change::Post(outgoing) => outbox::add(self.db, session, outgoing, now)?,
             Change::Erase => self.tx.erase_tasks(key)?,
         }
         Ok(())
@@ -171,6 +172,7 @@ fn erase(db: &Connection, row: SessionRow) -> Result<()> {
     for statement in [
         "DELETE FROM inputs WHERE session = ?",
         "UPDATE events SET session = 0, events = '[]' WHERE session = ?",
+        "DELETE FROM outbox WHERE session = ?",
         "DELETE FROM profiles WHERE session = ?",
         "DELETE FROM sessions WHERE id = ?",
     ] {

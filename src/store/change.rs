@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Outgoing;
 use crate::ledger::RunNews;
 use crate::types::{
     Caller, Error, EventKind, Input, InputId, InputRecord, InputStatus, Message, Owner, Place,
@@ -43,6 +44,8 @@ pub(crate) enum Change {
     Profile(Profile),
     /// Sets the one value that the runtime keeps for the session.
     Value(serde_json::Value),
+    /// Adds to the outbox.
+    Post(Box<Outgoing>),
     /// Deletes the session and all that it has stored. It comes last in its write.
     Erase,
 }

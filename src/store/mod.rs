@@ -8,6 +8,7 @@ mod directory;
 mod flows;
 #[cfg(feature = "script")]
 mod manual;
+mod outbox;
 mod prune;
 mod read;
 mod schema;
@@ -36,6 +37,7 @@ use self::writer::{Completion, Job, Other, Writer};
 pub(crate) use self::{
     change::{Change, Committed, Company, Loaded, OpenRun, Profile, SessionRow, Write},
     directory::{StateDir, private_file},
+    outbox::{Content, Conversation, OutboxCursor, Outgoing},
     read::Reader,
     tx::Tx,
 };

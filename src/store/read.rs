@@ -83,7 +83,7 @@ impl Reader {
     }
 
     /// Runs `query` on one snapshot of the database.
-    fn snapshot<T>(
+    pub(super) fn snapshot<T>(
         &self,
         query: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> Result<T, Error> {

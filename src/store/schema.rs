@@ -11,8 +11,11 @@ use crate::types::Error;
 const APPLICATION_ID: i32 = 0x746e_6c6e;
 
 /// Step `n` takes a database from version `n` to `n + 1`. A released step never changes.
-const MIGRATIONS: &[&str] =
-    &[concat!(include_str!("migrations/1/sessions.sql"), include_str!("migrations/1/tasks.sql"),)];
+const MIGRATIONS: &[&str] = &[concat!(
+    include_str!("migrations/1/sessions.sql"),
+    include_str!("migrations/1/tasks.sql"),
+    include_str!("migrations/1/outbox.sql"),
+)];
 
 /// Opens the database for writing, creating or migrating it as needed.
 /// A file that is not ours, or is newer, is an error and is left untouched.

@@ -88,7 +88,7 @@ impl Tasks {
     }
 
     /// Whether a channel has taken `text`. A group hears of a result from its agent instead.
-    async fn send_direct(&self, task: &Task, _id: &InputId, text: &str) -> bool {
+    async fn send_direct(&self, task: &Task, id: &InputId, text: &str) -> bool {
         let (session, mut to) =
             (task.record.requester_session_key.clone(), (*task.private.requester).clone());
         if to.route.kind != RouteKind::Direct
@@ -103,7 +103,13 @@ impl Tasks {
             profile.unwrap_or_default().complete(&to.caller.owner, &mut to.route);
         }
         let kind = DeliveryKind::Task(Box::new(task.record.clone()));
-        let delivery = Delivery { text: text.into(), finalises: None, kind };
+        let delivery = Delivery {
+            id: id.as_str().into(),
+            created_at: task.record.last_event_at,
+            text: text.into(),
+            finalises: None,
+            kind,
+        };
         let sent = self.sessions.courier.deliver_now(&session, Arc::new(to), delivery).await;
         sent.inspect_err(
             |error| tracing::warn!(task = %task.record.task_id, error, "direct delivery failed"),

@@ -10,3 +10,4 @@ mod model;
 mod routes;
 mod support;
 mod terminal;
+mod webhook;

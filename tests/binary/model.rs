@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `hold` | says `holding `, and `released` once the test lets it |
 //! | `ask` | calls `ask_user` |
+//! | `spawn` | calls `sessions_spawn` |
 //! | `tools` | calls two tools that do not exist |
 //! | `fail` | refuses the request |
 //! | any other | echoes the message |
@@ -50,7 +51,11 @@ async fn complete(gate: web::Data<Semaphore>, request: web::Json<Value>) -> Http
     let last = request["messages"].as_array().unwrap().last().unwrap();
     let text = last["content"].as_str().unwrap();
     let call = |index: usize, name: &str| {
-        let function = json!({"name": name, "arguments": r#"{"question":"Which one?"}"#});
+        let arguments = match name {
+            "sessions_spawn" => r#"{"task":"count them"}"#,
+            _ => r#"{"question":"Which one?"}"#,
+        };
+        let function = json!({"name": name, "arguments": arguments});
         json!({"index": index, "id": format!("call-{index}"), "function": function})
     };
     let word = text.split(' ').next().unwrap();
@@ -58,6 +63,7 @@ async fn complete(gate: web::Data<Semaphore>, request: web::Json<Value>) -> Http
         _ if last["role"] == "tool" => json!({"content": format!("the tool said: {text}")}),
         "hold" => json!({"content": "holding "}),
         "ask" => json!({"tool_calls": [call(0, "ask_user")]}),
+        "spawn" => json!({"tool_calls": [call(0, "sessions_spawn")]}),
         "tools" => json!({"tool_calls": [call(0, "first"), call(1, "second")]}),
         "fail" => return HttpResponse::BadRequest().json(json!({"error": {"message": "no way"}})),
         _ => json!({"content": format!("echo: {text}")}),

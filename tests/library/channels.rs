@@ -1,10 +1,15 @@
 //! A channel that misbehaves costs nothing but its own deliveries.
 
 use std::{
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    collections::HashSet,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
+use futures_util::future::join_all;
 use tokio::sync::mpsc;
 use turnlane::{BoxError, Channel, Delivery, Destination, NewInput, Route, async_trait};
 
@@ -92,4 +97,53 @@ async fn a_panic_in_the_default_debounce_does_not_reach_the_sender() {
 
     let service = Service::start(builder("").runtime(echo()).channel("moody", Faulty)).await;
     assert_eq!(answer(&service, "chat", from("works", "a")).await, "echo: a");
+}
+
+/// Fails until it is up, and reports the conversation of each attempt.
+struct Switched(Arc<AtomicBool>, mpsc::UnboundedSender<(String, bool)>);
+
+#[async_trait]
+impl Channel for Switched {
+    async fn deliver(&self, to: &Destination, _: &Delivery) -> Result<(), BoxError> {
+        let is_up = self.0.load(Relaxed);
+        self.1.send((to.route().peer.clone(), is_up))?;
+        is_up.then_some(()).ok_or("it is down".into())
+    }
+}
+
+#[actix_rt::test]
+async fn more_failing_conversations_than_wait_in_memory_are_all_delivered_once() {
+    const PEERS: usize = 1100;
+    let (is_up, (to, mut attempts)) = (Arc::new(AtomicBool::new(false)), mpsc::unbounded_channel());
+    let channel = Switched(is_up.clone(), to);
+    let service = Service::start(builder("").runtime(echo()).channel("moody", channel)).await;
+    let peers: Vec<_> = (0..PEERS).map(|peer| peer.to_string()).collect();
+    join_all(peers.iter().map(|peer| answer(&service, peer, from(peer, "a")))).await;
+    let mut failed = HashSet::new();
+    while failed.len() < PEERS {
+        failed.insert(soon(attempts.recv()).await.unwrap().0);
+    }
+
+    is_up.store(true, Relaxed);
+    tokio::time::pause();
+    tokio::time::advance(Duration::from_secs(61)).await;
+    tokio::time::resume();
+    while !failed.is_empty() {
+        let (peer, was_taken) = soon(attempts.recv()).await.unwrap();
+        assert!(!was_taken || failed.remove(&peer), "{peer} got its reply twice");
+    }
+}
+
+#[actix_rt::test]
+async fn a_route_that_no_channel_serves_stores_nothing() {
+    let (channel, mut deliveries) = Moody::new();
+    let state = tempfile::tempdir().unwrap();
+    let builder = builder("").runtime(echo()).channel("moody", channel).state_dir(state.path());
+    let service = builder.start().await.unwrap();
+    answer(&service, "chat", NewInput::new("a").route(Route::new("other", "works"))).await;
+    answer(&service, "chat", from("works", "b")).await;
+    assert_eq!(soon(deliveries.recv()).await.unwrap(), "works: echo: b");
+    service.shutdown().await;
+    let db = rusqlite::Connection::open(state.path().join("turnlane.sqlite")).unwrap();
+    assert_eq!(db.query_row("SELECT count(*) FROM outbox", [], |row| row.get(0)), Ok(0i64));
 }

@@ -1,19 +1,18 @@
 //! Where requests go, the credentials that go with them, and keeping those out of all text.
 
-use std::{cmp::Reverse, net::IpAddr};
+use std::cmp::Reverse;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use percent_encoding::percent_decode_str;
 use reqwest::{
     Client, RequestBuilder, Url,
     header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderValue},
-    redirect,
 };
 use serde_json::Value;
 
 use super::failure::Failure;
 use crate::{
-    config::ModelConfig,
+    config::{ModelConfig, http},
     types::{Error, text},
 };
 
@@ -52,15 +51,7 @@ impl Endpoint {
         secrets.retain(|secret| !secret.is_empty());
         secrets.sort_by_key(|secret| Reverse(secret.len()));
 
-        let client = Client::builder()
-            .user_agent(concat!("turnlane/", env!("CARGO_PKG_VERSION")))
-            .default_headers(headers)
-            .redirect(redirect::Policy::none());
-        // A proxy's loopback is not this machine's.
-        let client = if is_loopback(&url) { client.no_proxy() } else { client };
-        let client = client.build().map_err(|error| {
-            Error::Config(format!("cannot set up an HTTP client: {}", text::error_chain(&error)))
-        })?;
+        let client = http::client(&url, headers).map_err(Error::Config)?;
         Ok(Self { client, url, secrets })
     }
 
@@ -94,18 +85,10 @@ fn completions_url(base: &str) -> Result<Url, Error> {
         let example = "http://127.0.0.1:8080/v1";
         Error::Config(format!("`model.base_url` is not a URL such as {example}: {problem}"))
     };
-    let mut url = Url::parse(base).map_err(|error| invalid(&error))?;
-    if !matches!(url.scheme(), "http" | "https") {
-        return Err(invalid(&"it must start with http:// or https://"));
-    }
+    let mut url = http::parse_url(base).map_err(|problem| invalid(&problem))?;
     let path = url.path().trim_end_matches('/').trim_end_matches("/chat/completions");
     url.set_path(&format!("{path}/chat/completions"));
     Ok(url)
-}
-
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 /// The login and the query's values, as written and decoded.

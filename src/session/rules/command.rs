@@ -4,9 +4,9 @@ use std::{fmt::Write, sync::Arc};
 
 use super::{Arrival, Decision, Facts, Rules, inbox::State};
 use crate::{
-    channel::Signal,
     config::InForce,
     session::parse::Command,
+    store::Content,
     types::{
         InputState, InputStatus, Origin, Phase, QueueOptions, Reply, SessionKey, SessionView,
         Stopped,
@@ -51,7 +51,7 @@ impl Decision<'_> {
         };
         self.store(input, &status, 0);
         self.record(status.clone());
-        self.signal(input, Signal::Command(reply));
+        self.post(input, Content::Command(reply));
         status
     }
 

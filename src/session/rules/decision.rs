@@ -9,9 +9,9 @@ use super::{
     inbox::{Entry, State},
 };
 use crate::{
-    channel::Signal,
+    channel::{self, Signal},
     config::Config,
-    store::{Change, OpenRun, SessionRow, Write},
+    store::{Change, Content, OpenRun, Outgoing, SessionRow, Write},
     types::{
         AbortCause, Caller, EventKind, Input, InputId, InputRecord, InputState, InputStatus,
         Origin, Place, Prompt, RunId, SessionKey,
@@ -124,7 +124,7 @@ impl Decision<'_> {
     /// Records a status and, if it needs explaining, tells the person on the route of `input`.
     pub(super) fn report(&mut self, input: &Arc<Input>, status: InputStatus) {
         if matches!(input.origin, Origin::Person | Origin::Summary) && status.explain().is_some() {
-            self.signal(input, Signal::Notice(status.clone()));
+            self.post(input, Content::Notice(status.clone()));
         }
         self.record(status);
     }
@@ -151,8 +151,22 @@ impl Decision<'_> {
     }
 
     pub(super) fn signal(&mut self, input: &Arc<Input>, signal: Signal) {
-        if !input.route.channel.is_empty() {
+        if self.config.is_served(&input.route) {
             self.out.effects.push(Effect::Signal(input.clone(), signal));
+        }
+    }
+
+    /// Puts finished output in the outbox, if a channel serves the route of `input`.
+    pub(super) fn post(&mut self, input: &Arc<Input>, content: Content) {
+        if self.config.is_served(&input.route) {
+            let id = channel::new_id();
+            let signal = match content {
+                Content::Reply(_) | Content::Remark(_) => Signal::Said(id.clone()),
+                _ => Signal::Stored(id.clone()),
+            };
+            self.signal(input, signal);
+            let outgoing = Outgoing { id, input: input.clone(), content };
+            self.out.changes.push(Change::Post(Box::new(outgoing)));
         }
     }
 

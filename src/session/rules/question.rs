@@ -8,9 +8,9 @@ use super::{
     inbox::{Entry, OpenQuestion, Run, Stage},
 };
 use crate::{
-    channel::Signal,
     runtime::StepAnswer,
     session::validate,
+    store::Content,
     types::{Disposition, Error, EventKind, Input, InputState, InputStatus, Prompt, Question},
 };
 
@@ -39,7 +39,7 @@ impl Decision<'_> {
             asker: asker.clone(),
         });
         self.out.events.push(EventKind::Asked(question.clone()));
-        self.signal(&run.lead, Signal::Question(question.clone()));
+        self.post(&run.lead, Content::Question(question.clone()));
         Ok(())
     }
 

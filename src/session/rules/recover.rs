@@ -224,7 +224,9 @@ impl Rules {
         let mut was_sent = true;
         for effect in self.effects.drain(..) {
             match effect {
-                Effect::Answer(..) | Effect::Grant(_) => rules.effects.push_back(effect),
+                Effect::Answer(..) | Effect::Grant(_) | Effect::Signal(..) => {
+                    rules.effects.push_back(effect)
+                }
                 Effect::Write(_) => was_sent = false,
                 _ => {}
             }

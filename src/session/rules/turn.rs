@@ -9,7 +9,7 @@ use super::{
 use crate::{
     channel::Signal,
     ledger::RunNews,
-    store::Change,
+    store::{Change, Content},
     types::{
         AbortCause, Error, EventKind, Input, InputId, InputState, InputStatus, Message, Mode,
         Origin, Prompt, Reply, RunId, RunOutcome, TaskLink, ToolCall, ToolResult, ToolStatus,
@@ -172,7 +172,8 @@ impl Decision<'_> {
             run.last_answer = Some(text.clone());
             let message = Message::Assistant { text: text.clone(), calls: Vec::new() };
             self.out.changes.push(Change::Append(run.id, message));
-            self.signal(carrier.unwrap_or(&run.lead), Signal::Said(text.clone(), reply.clone()));
+            let said = reply.clone().map_or_else(|| Content::Remark(text.clone()), Content::Reply);
+            self.post(carrier.unwrap_or(&run.lead), said);
         }
         for (input, status) in &answered {
             let mut status = status.moved_to(InputState::Answered, Some(run.id));
