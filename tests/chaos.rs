@@ -56,6 +56,15 @@ const COMMANDS: &[(u32, &str)] = &[
     ),
     (4, "(cancel|move|promote|resend) S IDWHO"),
     (2, "(stop SWHO|cancel S r[1-5]|edit S ID edited|resend S all|delete S)"),
+    (
+        4,
+        "spawn S job( notify=(state_changes|silent)| timeout=1m| route=slack/1| route=slack/2 group)?WHO",
+    ),
+    (1, "(track S job( route=slack/1)?|send S text tracked)"),
+    (
+        3,
+        "task t[1-3] (cancel|cancel|retry|dismiss|notify silent|notify done_only|progress p|succeeds s|vanishes)",
+    ),
     (2, "store (holds|holds|fails)"),
     (5, "store works"),
     (1, "route slack(/1)? (fails|refuses|hangs|works|works)"),
@@ -87,8 +96,8 @@ const RELAY: &[(u32, &str)] = &[
 fn text(pattern: &str) -> BoxedStrategy<String> {
     let pattern = pattern
         .replace('.', "[.]")
-        .replace(" S", " (a|a|a|b|c)")
-        .replace("ID", "(x|g1|m[1-9]|m1[0-9])")
+        .replace(" S", " (a|a|a|a|b|c|t1|t2)")
+        .replace("ID", "(x|g1|m[1-9]|m1[0-9]|task:t1:result:0)")
         .replace("WHO", "( from=(alice|bob))?");
     string_regex(&pattern).unwrap().boxed()
 }

@@ -2,6 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures_util::future::{BoxFuture, join_all};
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -11,11 +13,14 @@ use crate::{
     lane::{Holding, Seat},
     steering::{SteeringRef, When},
     store::Store,
+    supervise::guarded,
     types::{
-        Error, Input, Message, Prompt, Question, QuestionId, RunId, SessionKey, ToolCall,
+        BoxError, Error, Input, Message, Prompt, Question, QuestionId, RunId, SessionKey, ToolCall,
         ToolResult,
     },
 };
+
+const CLEANUP_TIME: Duration = Duration::from_secs(10);
 
 /// What a session gives each of its runs.
 pub(crate) struct RunParts {
@@ -27,6 +32,7 @@ pub(crate) struct RunParts {
     pub link: Arc<dyn Link>,
     pub steering: SteeringRef,
     pub store: Arc<Store>,
+    pub cleanups: Mutex<Vec<BoxFuture<'static, Result<(), BoxError>>>>,
 }
 
 /// A run's view of its session: the prompt, the history, steering, and the record of its work.
@@ -189,6 +195,12 @@ impl RunContext {
         self.0.abort.cancelled().await;
     }
 
+    /// Has `cleanup` run when the run ends, however it does, and before that is recorded. Use it to
+    /// close a process that the run started. It gets ten seconds, and its failure changes nothing.
+    pub fn on_end(&self, cleanup: impl Future<Output = Result<(), BoxError>> + Send + 'static) {
+        self.0.cleanups.lock().push(Box::pin(cleanup));
+    }
+
     /// Runs `work`, and drops it if the run is told to stop.
     pub async fn until_aborted<F: Future>(&self, work: F) -> Result<F::Output, Error> {
         self.0.abort.run_until_cancelled(work).await.ok_or(Error::RunStopped)
@@ -242,6 +254,17 @@ impl RunContext {
 }
 
 impl RunContext {
+    pub(crate) async fn clean_up(&self) {
+        let cleanups = std::mem::take(&mut *self.0.cleanups.lock());
+        let attempt = async |cleanup| {
+            let result = tokio::time::timeout(CLEANUP_TIME, guarded(cleanup)).await;
+            if let Err(error) = result.unwrap_or_else(|_| Err("it took too long".into())) {
+                tracing::warn!(session = %self.session(), error, "a run's cleanup failed");
+            }
+        };
+        join_all(cleanups.into_iter().map(attempt)).await;
+    }
+
     pub(super) fn check_abort(&self) -> Result<(), Error> {
         if self.is_aborted() { Err(Error::RunStopped) } else { Ok(()) }
     }

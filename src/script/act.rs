@@ -27,7 +27,8 @@ impl Stage<'_> {
                 self.send(session, (**input).clone(), answers.as_deref())
             }
             Command::Control { session, from, control } => {
-                let (session, from, control) = (session.clone(), from.clone(), control.clone());
+                let (session, from, control) =
+                    (wings.trace.lock().session(session), from.clone(), control.clone());
                 self.call(session.clone(), async move {
                     let handle = from.map_or(Ok(handle.clone()), |from| handle.as_sender(&from))?;
                     control_session(&handle, &wings, &session, control).await
@@ -75,6 +76,9 @@ impl Stage<'_> {
                 self.call("service".into(), async move { handle.recover().await });
             }
             Command::Revoke(sender) => _ = wings.revoked.lock().insert(sender.clone()),
+            Command::Task(command) => {
+                _ = self.call("tasks".into(), command.clone().act(handle, wings))
+            }
             Command::Settle => return self.settle(),
             Command::Show(view) => {
                 _ = self.call("show".into(), show::show(handle, wings, view.clone()))
@@ -100,8 +104,11 @@ impl Stage<'_> {
     }
 
     fn send(&mut self, session: &str, mut input: NewInput, answers: Option<&str>) {
-        let (handle, wings, session) =
-            (self.process.handle.clone(), self.wings.clone(), session.to_owned());
+        let (handle, wings, session) = (
+            self.process.handle.clone(),
+            self.wings.clone(),
+            self.wings.trace.lock().session(session),
+        );
         let id = input.id.get_or_insert_with(|| {
             self.sent += 1;
             format!("m{}", self.sent).into()
@@ -145,8 +152,9 @@ impl Stage<'_> {
     }
 
     fn inject(&self, session: &str, fault: Injected) {
+        let session = self.wings.trace.lock().session(session);
         let sessions = &self.process.handle.service.sessions;
-        if !sessions.read_key(session).is_ok_and(|key| sessions.registry.inject(&key, fault)) {
+        if !sessions.read_key(&session).is_ok_and(|key| sessions.registry.inject(&key, fault)) {
             self.wings.log("error", format!("session `{session}` is not in memory"));
         }
     }

@@ -4,10 +4,13 @@ use std::{num::NonZeroUsize, str::FromStr, time::Duration};
 
 use serde_json::{Value, json};
 
-use super::words::{Words, duration};
+use super::{
+    tasks::TaskCommand,
+    words::{Words, duration},
+};
 use crate::{
-    Attachment, AttachmentSource, Background, LaneLimit, NewInput, Origin, Route, ToolCall,
-    store::Verdict,
+    Attachment, AttachmentSource, Background, LaneLimit, NewInput, Origin, Route, RouteKind,
+    ToolCall, store::Verdict,
 };
 
 #[rustfmt::skip]
@@ -16,6 +19,7 @@ const VERBS: &[&str] = &[
     "send", "cancel", "stop", "edit", "move", "promote", "resend", "delete", "limit",
     "model", "tool", "hook", "runtime", "work", "background", "finish", "abandon",
     "wait", "freeze", "store", "commit", "route", "panic", "lose", "crash", "shutdown", "start", "revoke", "settle",
+    "spawn", "track", "task", "flow",
     "show",
 ];
 
@@ -54,6 +58,7 @@ pub(super) enum Command {
     Start,
     Revoke(String),
     Settle,
+    Task(TaskCommand),
     Show(Show),
 }
 
@@ -232,19 +237,27 @@ fn parse(words: &mut Words) -> Result<Command, String> {
         "start" => Command::Start,
         "revoke" => Command::Revoke(words.next("the sender")?),
         "settle" => Command::Settle,
-        "show" => Command::Show(show(words)?),
+        "spawn" | "track" | "task" | "flow" => Command::Task(TaskCommand::parse(verb, words)?),
+        "show" => show(words)?,
         _ => control(verb, words)?,
     })
 }
 
 /// A session, spelled as the trace spells it.
-fn session(words: &mut Words) -> Result<String, String> {
+pub(super) fn session(words: &mut Words) -> Result<String, String> {
     let key = words.next("the session")?;
     Ok(key.parse::<crate::SessionKey>().map_or(key, |key| key.short().into()))
 }
 
 fn send(words: &mut Words) -> Result<Command, String> {
-    let session = session(words)?;
+    Ok(Command::Send {
+        session: session(words)?,
+        input: Box::new(input(words)?),
+        answers: words.option("answers")?,
+    })
+}
+
+pub(super) fn input(words: &mut Words) -> Result<NewInput, String> {
     let json = |text: &str| {
         Ok::<_, String>(serde_json::from_str(text).unwrap_or_else(|_| Value::from(text)))
     };
@@ -264,6 +277,7 @@ fn send(words: &mut Words) -> Result<Command, String> {
         context: words.option_with("context", json)?.unwrap_or_default(),
         metadata: words.option_with("metadata", json)?.unwrap_or_default(),
         literal: words.flag("literal"),
+        tracked: words.flag("tracked"),
         ..NewInput::default()
     };
     if let Some(name) = words.option::<String>("image")? {
@@ -277,7 +291,10 @@ fn send(words: &mut Words) -> Result<Command, String> {
         let heartbeat = NewInput::heartbeat("");
         (input.origin, input.lane) = (heartbeat.origin, input.lane.or(heartbeat.lane));
     }
-    Ok(Command::Send { session, input: Box::new(input), answers: words.option("answers")? })
+    if words.flag("group") {
+        input.route.kind = RouteKind::Group;
+    }
+    Ok(input)
 }
 
 fn route(path: &str) -> Route {
@@ -368,17 +385,18 @@ fn calls(words: Vec<String>) -> Result<Vec<ToolCall>, String> {
     }
 }
 
-fn show(words: &mut Words) -> Result<Show, String> {
-    Ok(
-        match words
-            .choice("view", &["input", "history", "request", "session", "lanes", "status"])?
-        {
-            "input" => Show::Input(session(words)?, words.next("the input")?),
-            "history" => Show::History(session(words)?),
-            "request" => Show::Request(session(words)?),
-            "session" => Show::Session(session(words)?),
-            "lanes" => Show::Lanes,
-            _ => Show::Status,
-        },
-    )
+fn show(words: &mut Words) -> Result<Command, String> {
+    let views =
+        ["input", "history", "request", "session", "lanes", "status", "tasks", "flows", "audit"];
+    Ok(Command::Show(match words.choice("view", &views)? {
+        "input" => Show::Input(session(words)?, words.next("the input")?),
+        "history" => Show::History(session(words)?),
+        "request" => Show::Request(session(words)?),
+        "session" => Show::Session(session(words)?),
+        "lanes" => Show::Lanes,
+        "status" => Show::Status,
+        "tasks" => return Ok(Command::Task(TaskCommand::ShowTasks)),
+        "flows" => return Ok(Command::Task(TaskCommand::ShowFlows)),
+        _ => return Ok(Command::Task(TaskCommand::ShowAudit)),
+    }))
 }

@@ -8,6 +8,8 @@ mod puppets;
 mod relay;
 mod show;
 mod stage;
+mod task_promises;
+mod tasks;
 mod trace;
 mod words;
 

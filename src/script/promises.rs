@@ -8,7 +8,7 @@ use std::{
 
 use async_trait::async_trait;
 
-use super::{command::Part, puppets::Wings};
+use super::{command::Part, puppets::Wings, task_promises::TaskPromises};
 use crate::{
     BoxError, Error, Event, EventKind, Input, InputId, InputState, LaneName, LaneView, Message,
     Paging, Receipt, RunContext, RunId, Runtime, SessionKey, Steerability, TranscriptEntry,
@@ -38,6 +38,7 @@ pub(super) struct Promises {
     /// The most that each lane could rightly have had active since it was last seen.
     ceilings: HashMap<LaneName, usize>,
     last_seq: u64,
+    tasks: TaskPromises,
 }
 
 #[derive(Default)]
@@ -115,6 +116,7 @@ impl Promises {
         for event in events {
             let seen = self.sessions.entry(event.session.clone()).or_default();
             seen.follow(event, db)?;
+            self.tasks.follow(event)?;
             if event.seq.is_none() {
                 continue;
             }
@@ -134,13 +136,20 @@ impl Promises {
                 .is_some_and(|seen| seen.states.contains_key(&status.id));
             ensure!(is_known, "2: `{}` was acknowledged with no commit", status.id);
         }
-        self.sessions.retain(|key, _| !deleted.iter().any(|name| name == key.short()));
+        let is_deleted = |key: &SessionKey| deleted.iter().any(|name| name == key.short());
+        self.sessions.retain(|key, _| !is_deleted(key));
+        self.tasks.forget(is_deleted);
         for (key, seen) in &mut self.sessions {
             if (may_prune || touched.contains(key)) && !seen.states.is_empty() {
                 seen.compare_with_store(key, db, may_prune)?;
             }
         }
-        Ok(())
+        self.check_tasks(false)
+    }
+
+    fn check_tasks(&self, is_settled: bool) -> Check {
+        self.tasks
+            .check(is_settled, |key| self.sessions.get(key).map_or(&[], |seen| &seen.transcript))
     }
 
     /// A session has been deleted, so its ids and its transcript start afresh.
@@ -192,7 +201,7 @@ impl Promises {
                 ensure!(state.is_outcome(), "2: `{id}` is left {state}");
             }
         }
-        Ok(())
+        self.check_tasks(true)
     }
 }
 

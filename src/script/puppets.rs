@@ -72,6 +72,7 @@ impl Wings {
 
     /// False if the part is not waiting.
     pub fn cue(&self, part: &Part, cue: Cue) -> bool {
+        let part = &self.resolve(part.clone());
         self.with_waiting(|all| {
             all.iter().find(|it| it.part == *part).is_some_and(|it| it.cues.send(cue).is_ok())
         })
@@ -82,7 +83,17 @@ impl Wings {
     }
 
     pub fn request(&self, part: &Part) -> Option<Vec<Message>> {
+        let part = &self.resolve(part.clone());
         self.with_waiting(|all| all.iter().find(|it| it.part == *part).map(|it| it.request.clone()))
+    }
+
+    fn resolve(&self, mut part: Part) -> Part {
+        if let Part::Model(name) | Part::Runtime(name) | Part::Tool(name, _) | Part::Hook(name, _) =
+            &mut part
+        {
+            *name = self.trace.lock().session(name);
+        }
+        part
     }
 
     fn with_waiting<T>(&self, look: impl FnOnce(&[Waiting]) -> T) -> T {

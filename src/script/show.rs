@@ -10,16 +10,18 @@ use super::{
 use crate::{Error, Handle, LaneView, Message, Origin, Paging};
 
 pub(super) async fn show(handle: Handle, wings: Arc<Wings>, view: Show) -> Result<(), Error> {
+    let key = |name: &str| wings.trace.lock().session(name);
     match view {
         Show::Input(session, name) => {
             let id = wings.trace.lock().resolve(&name);
-            let record = handle.input(&session, id).await?;
+            let record = handle.input(key(&session), id).await?;
             let status = wings.trace.lock().status(&record.status, None);
             wings.log(&session, format!("{name} {} is {status}", quote(&record.input.text)));
         }
         Show::History(session) => {
-            let page =
-                handle.history(&session, Paging { cursor: None, limit: Some(Paging::MAX) }).await?;
+            let page = handle
+                .history(key(&session), Paging { cursor: None, limit: Some(Paging::MAX) })
+                .await?;
             page.items.iter().for_each(|entry| message(&wings, &entry.message));
         }
         Show::Request(session) => match wings.request(&Part::Model(session.clone())) {
@@ -27,7 +29,7 @@ pub(super) async fn show(handle: Handle, wings: Arc<Wings>, view: Show) -> Resul
             None => wings.log("error", not_waiting(&Part::Model(session))),
         },
         Show::Session(session) => {
-            let view = handle.session(&session).await?;
+            let view = handle.session(key(&session)).await?;
             let mut trace = wings.trace.lock();
             let run = view.run_id.map(|run| trace.run(run));
             let waiting: Vec<_> =

@@ -17,7 +17,7 @@ pub(super) struct Trace {
     feed: Option<Subscription>,
     /// What the promises have not yet been checked against.
     events: Vec<Arc<Event>>,
-    /// Short names for generated ids: `r1` for a run, `q1` for a question, `g1` for an input.
+    /// Short names for generated ids: `r1` for a run, `q1` for a question, `g1` for an input, and so on.
     aliases: HashMap<String, String>,
     counts: HashMap<char, usize>,
     /// Inputs whose receipt is due. It takes the place of their first event, once that has a line.
@@ -43,7 +43,7 @@ impl Trace {
     pub fn take_lines(&mut self) -> Vec<String> {
         self.catch_up();
         self.unacknowledged.retain(|_, line| line.is_none());
-        std::mem::take(&mut self.lines)
+        std::mem::take(&mut self.lines).iter().map(|line| self.shorten(line)).collect()
     }
 
     pub fn take_events(&mut self) -> Vec<Arc<Event>> {
@@ -94,12 +94,29 @@ impl Trace {
 
     /// The id that `name` is short for, or `name` itself.
     pub fn resolve(&self, name: &str) -> String {
-        self.aliases.iter().find(|(_, alias)| *alias == name).map_or(name, |(id, _)| id).into()
+        let id = |part| {
+            self.aliases
+                .iter()
+                .find(|(_, alias)| *alias == part)
+                .map_or(part, |(id, _)| id.as_str())
+        };
+        name.split(':').map(id).collect::<Vec<_>>().join(":")
+    }
+
+    /// The session that `name` stands for: a task's name is also that of its child session.
+    pub fn session(&self, name: &str) -> String {
+        let child = self
+            .tasks
+            .get(&self.resolve(name).into())
+            .and_then(|task| task.child_session_key.as_ref());
+        child.map_or(name, |key| key.short()).into()
     }
 
     /// `text` with short names for the generated ids in it.
     pub fn shorten(&self, text: &str) -> String {
-        self.aliases.iter().fold(text.into(), |text, (id, alias)| text.replace(id, alias))
+        let short =
+            self.aliases.iter().fold(text.to_owned(), |text, (id, alias)| text.replace(id, alias));
+        short.replace("subagent:t", "t")
     }
 
     pub fn status(&mut self, status: &InputStatus, position: Option<usize>) -> String {

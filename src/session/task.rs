@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use actix::Addr;
+use futures_util::future::{AbortHandle, Abortable};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -34,6 +35,7 @@ impl Link for Addr<Session> {
 pub(super) struct Task {
     pub run: RunId,
     abort: CancellationToken,
+    kill: AbortHandle,
     handle: tokio::task::JoinHandle<()>,
     steering: SteeringRef,
 }
@@ -57,25 +59,27 @@ impl Task {
             link: session.clone(),
             steering: steering.clone(),
             store: shared.store.clone(),
+            cleanups: Default::default(),
         });
         let runtime = shared.agent(key).map(|(_, runtime)| runtime.clone());
         let report = Report { session: session.clone(), run: id, ending: None };
+        let (kill, killed) = AbortHandle::new_pair();
         let task = async move {
             // Bound first, so it is sent only after all that the runtime holds has been dropped.
             let mut report = report;
-            let key = run.session().clone();
             let turn = async {
-                if run.is_aborted() { Ok(String::new()) } else { runtime?.run(run).await }
+                if run.is_aborted() { Ok(String::new()) } else { runtime?.run(run.clone()).await }
             };
-            report.ending =
-                Some(match Holding::default().run(Some(key), &seat, guarded(turn)).await {
-                    Ok(answer) => Ending::Answer(answer.into()),
-                    Err(error) => Ending::Failed(error.into()),
-                });
+            let turn = Holding::default().run(Some(run.session().clone()), &seat, guarded(turn));
+            report.ending = Abortable::new(turn, killed).await.ok().map(|result| match result {
+                Ok(answer) => Ending::Answer(answer.into()),
+                Err(error) => Ending::Failed(error.into()),
+            });
+            run.clean_up().await;
         };
         steering.open(id);
         let span = tracing::debug_span!("run", session = %key, run = %id);
-        Self { run: id, abort, handle: actix_rt::spawn(task.instrument(span)), steering }
+        Self { run: id, abort, kill, handle: actix_rt::spawn(task.instrument(span)), steering }
     }
 
     pub fn signal_abort(&self) {
@@ -85,7 +89,7 @@ impl Task {
     /// Drops the run's future. The session hears once that has happened.
     pub fn kill(&self) {
         self.abort.cancel();
-        self.handle.abort();
+        self.kill.abort();
     }
 
     pub fn is_finished(&self) -> bool {

@@ -160,7 +160,7 @@ impl Prompt {
             text: self.text.clone(),
             attachments: self.attachments().cloned().collect(),
             sender: only
-                .filter(|input| input.origin != Origin::Summary)
+                .filter(|input| input.origin == Origin::Person)
                 .and_then(|input| input.caller.owner.sender.clone()),
             origin: only.map_or(Origin::Person, |input| input.origin),
             inputs: self.inputs.iter().map(|input| input.id.clone()).collect(),

@@ -16,3 +16,4 @@ mod races;
 mod service;
 mod store;
 mod support;
+mod tasks;
