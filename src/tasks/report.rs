@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use super::Tasks;
-use crate::types::{Caller, Error, SessionKey, TaskId, TaskRecord, text};
+use crate::types::{Caller, Error, SessionKey, TaskId, TaskRecord, TaskStatus, text};
 
 const LISTED: usize = 5;
 /// How long a finished task is still news.
 const RECENT_MS: i64 = 5 * 60_000;
 /// Counts go no higher, so that a report costs the same in any session.
 const COUNTED: u32 = 100;
+
+type IsKind = fn(TaskStatus) -> bool;
 
 impl Tasks {
     /// The answer to `/tasks`. It never has another session's details.
@@ -32,13 +34,13 @@ impl Tasks {
         let session = session.clone();
         let report = self.sessions.store.view(move |tx| {
             let tasks = tx.recent_tasks(&session, tx.now - RECENT_MS, COUNTED)?;
-            let kinds: [(&str, fn(&TaskRecord) -> bool); 3] = [
-                ("active", |task| task.status.is_active()),
-                ("went wrong", |task| task.status.is_issue()),
+            let kinds: [(&str, IsKind); 3] = [
+                ("active", TaskStatus::is_active),
+                ("went wrong", TaskStatus::is_issue),
                 ("finished", |_| true),
             ];
             Ok(kinds.into_iter().find_map(|(kind, is_kind)| {
-                let matching: Vec<_> = tasks.iter().filter(|task| is_kind(task)).collect();
+                let matching: Vec<_> = tasks.iter().filter(|task| is_kind(task.status)).collect();
                 let more = if matching.len() >= COUNTED as usize { " or more" } else { "" };
                 Some(format!(
                     "Tasks: {}{more} {kind}. Latest: {}",
