@@ -61,6 +61,16 @@ impl Handle {
         self.all_sessions().store.view(move |tx| Ok(tx.tasks(filter, paging)?)).await
     }
 
+    /// Whether a descendant of `session` is at work, or has a result that is still to be answered.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn has_unsettled_descendants(
+        &self,
+        session: &crate::types::SessionKey,
+    ) -> Result<bool, Error> {
+        let session = session.clone();
+        self.all_sessions().store.view(move |tx| Ok(tx.has_unsettled_descendants(&session)?)).await
+    }
+
     /// Counts of all tasks.
     pub async fn task_summary(&self) -> Result<TaskSummary, Error> {
         self.all_sessions().store.view(|tx| Ok(tx.task_summary(None)?)).await

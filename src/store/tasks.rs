@@ -119,6 +119,21 @@ impl Tx<'_> {
         Ok(tasks)
     }
 
+    /// Whether a descendant of `session` is at work, or has a result that is still to be answered.
+    #[cfg(feature = "cli")]
+    pub fn has_unsettled_descendants(&self, session: &SessionKey) -> Result<bool> {
+        let unsettled = format!(
+            "row IN (SELECT row FROM task_runs WHERE {ACTIVE}
+                 UNION SELECT task FROM task_delivery_state WHERE due_at IS NOT NULL
+                 UNION SELECT row FROM task_runs WHERE task_id IN (
+                     SELECT status ->> '$.task.result' FROM inputs INDEXED BY inputs_open
+                     WHERE settled_at IS NULL AND state != 'interrupted'))"
+        );
+        let descends =
+            |task: &Task| task.record.runtime.is_child() && task.private.lineage.contains(session);
+        Ok(self.tasks_where(&unsettled, [])?.iter().any(descends))
+    }
+
     /// Up to `limit` tasks that need something done now, and when the next after now does.
     pub fn due_tasks(&self, limit: usize) -> Result<(Vec<TaskId>, Option<i64>)> {
         let mut due = self.db.prepare_cached(
