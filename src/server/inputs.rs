@@ -24,7 +24,7 @@ type Named = Path<(String, InputId)>;
 #[serde(deny_unknown_fields)]
 pub(super) struct Patience {
     #[serde(default)]
-    wait: bool,
+    pub wait: bool,
 }
 
 pub(super) async fn submit(

@@ -21,9 +21,11 @@ mod access;
 mod body;
 mod events;
 mod failure;
+pub(crate) mod flows;
 pub(crate) mod follow;
 mod inputs;
 mod sessions;
+mod tasks;
 mod token;
 
 use std::sync::Arc;
@@ -97,6 +99,23 @@ fn routes(v1: &mut web::ServiceConfig) {
         resource("/sessions", [get().to(sessions::list)]),
         resource("/inputs", [get().to(inputs::list)]),
         resource("/inputs/resend", [post().to(inputs::resend_all)]),
+        resource("/sessions/{key}/tasks", [post().to(tasks::spawn)]),
+        resource("/tasks", [get().to(tasks::list)]),
+        resource("/tasks/{lookup}", [get().to(tasks::show)]),
+        resource("/tasks/{lookup}/cancel", [post().to(tasks::cancel)]),
+        resource("/tasks/{lookup}/notify", [post().to(tasks::notify)]),
+        resource("/tasks/{lookup}/retry", [post().to(tasks::retry)]),
+        resource("/tasks/{lookup}/dismiss", [post().to(tasks::dismiss)]),
+        // Under `/tasks`, these two names could also be sessions'.
+        resource("/ledger/audit", [get().to(tasks::audit)]),
+        resource(
+            "/ledger/maintenance",
+            [get().to(tasks::preview_maintenance), post().to(tasks::maintain)],
+        ),
+        resource("/sessions/{key}/flows", [post().to(flows::create)]),
+        resource("/flows", [get().to(flows::list)]),
+        resource("/flows/{lookup}", [get().to(flows::show), patch().to(flows::change)]),
+        resource("/flows/{lookup}/cancel", [post().to(flows::cancel)]),
         resource("/lanes", [get().to(sessions::lanes)]),
         resource("/status", [get().to(sessions::status)]),
         resource("/events", [get().to(events::stream)]),

@@ -86,7 +86,7 @@ async fn waiting_inputs_are_rearranged_and_cancelled_by_their_sender_only() {
     assert_eq!(late["error"]["code"], "too_late");
 
     let stopped = server.expect(200, "POST /v1/sessions/s/abort", ann).await;
-    assert_eq!(stopped, json!({"cancelled": ["c", "a"], "aborted": null}));
+    assert_eq!(stopped, json!({"cancelled": ["c", "a"], "aborted": null, "tasks": []}));
     let stopped = server.expect(200, "POST /v1/sessions/s/abort", NONE).await;
     assert_eq!(stopped["aborted"], session["runId"]);
     assert_eq!(server.outcome("s", "run").await["cause"], "cancelled");

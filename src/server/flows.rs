@@ -1,0 +1,88 @@
+//! The routes about flows.
+
+use actix_web::{
+    HttpResponse,
+    web::{Json, Path, Query},
+};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    access::Admitted,
+    body::{Body, OnBehalf},
+    failure::{Answer, Failure},
+};
+use crate::types::{FlowChange, FlowRecord, FlowStatus, Page, Paging, TaskRecord};
+
+/// A flow's id or a session key.
+type Lookup = Path<String>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Listing {
+    status: Option<FlowStatus>,
+    cursor: Option<i64>,
+    limit: Option<usize>,
+}
+
+pub(super) async fn list(handle: Admitted, query: Query<Listing>) -> Answer<Page<FlowRecord>> {
+    let Listing { status, cursor, limit } = query.0;
+    Ok(Json(handle.flows(status, Paging { cursor, limit }).await?))
+}
+
+/// A flow's own fields, and its tasks beside them.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct FlowWithTasks {
+    #[serde(flatten)]
+    pub flow: FlowRecord,
+    pub tasks: Vec<TaskRecord>,
+}
+
+impl From<(FlowRecord, Vec<TaskRecord>)> for FlowWithTasks {
+    fn from((flow, tasks): (FlowRecord, Vec<TaskRecord>)) -> Self {
+        Self { flow, tasks }
+    }
+}
+
+pub(super) async fn show(handle: Admitted, lookup: Lookup) -> Answer<FlowWithTasks> {
+    Ok(Json(handle.flow(&*lookup).await?.into()))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NewFlow {
+    goal: String,
+    sender: Option<String>,
+}
+
+pub(super) async fn create(
+    handle: Admitted,
+    key: Path<String>,
+    Body(NewFlow { goal, sender }): Body<NewFlow>,
+) -> Result<HttpResponse, Failure> {
+    let flow = OnBehalf { sender }.narrow(&handle)?.create_flow(&*key, &goal).await?;
+    Ok(HttpResponse::Created().json(flow))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Revision {
+    revision: u64,
+    change: FlowChange,
+    sender: Option<String>,
+}
+
+pub(super) async fn change(
+    handle: Admitted,
+    lookup: Lookup,
+    Body(Revision { revision, change, sender }): Body<Revision>,
+) -> Answer<FlowRecord> {
+    Ok(Json(OnBehalf { sender }.narrow(&handle)?.change_flow(&*lookup, revision, change).await?))
+}
+
+pub(super) async fn cancel(
+    handle: Admitted,
+    lookup: Lookup,
+    Body(by): Body<OnBehalf>,
+) -> Answer<FlowRecord> {
+    Ok(Json(by.narrow(&handle)?.cancel_flow(&*lookup).await?))
+}
