@@ -4,6 +4,7 @@ use std::{num::NonZeroUsize, path::PathBuf};
 
 use clap::{Parser, Subcommand};
 
+use super::tasks::TasksArgs;
 use crate::types::{InputId, SessionKey};
 
 /// The session of a command that names none.
@@ -65,6 +66,8 @@ pub(super) enum ServiceCommand {
     /// List, read, cancel and resend inputs
     #[command(subcommand)]
     Inputs(InputsCommand),
+    /// List, read, cancel and audit background tasks and flows
+    Tasks(TasksArgs),
 }
 
 #[derive(Subcommand)]

@@ -72,12 +72,20 @@ impl Client {
         session: Option<&SessionKey>,
         paging: Paging,
     ) -> Result<Page<T>> {
-        let query = [
-            within(session),
+        self.filtered_page(path, &[within(session)], paging).await
+    }
+
+    pub async fn filtered_page<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        filter: &[(&str, Option<String>)],
+        paging: Paging,
+    ) -> Result<Page<T>> {
+        let place = [
             ("cursor", paging.cursor.map(|cursor| cursor.to_string())),
             ("limit", paging.limit.map(|limit| limit.to_string())),
         ];
-        read(self.request(Method::GET, path, &query)?).await
+        read(self.request(Method::GET, path, &[filter, &place].concat())?).await
     }
 
     pub async fn events(

@@ -13,6 +13,8 @@ mod service;
 mod sessions;
 mod signals;
 mod stdin;
+mod subagents;
+mod tasks;
 
 use std::{
     io::{self, IsTerminal},
@@ -72,6 +74,7 @@ fn run(config: Option<PathBuf>, command: ServiceCommand) -> Result<()> {
             ServiceCommand::Lanes(format) => overview::lanes(config, format).await,
             ServiceCommand::Sessions(command) => sessions::run(config, command).await,
             ServiceCommand::Inputs(command) => inputs::run(config, command).await,
+            ServiceCommand::Tasks(args) => tasks::run(config, args).await,
         }
     })
 }

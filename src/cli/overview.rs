@@ -33,10 +33,11 @@ pub(super) async fn status(config: Config, format: Format) -> Result<()> {
     let ServiceView { waiting, consumed, interrupted, .. } = view;
     let inputs = format!("{waiting} waiting, {consumed} with a run, {interrupted} interrupted");
     output::fields([
-        ("service", running.or(Some("not running; this is what the store holds".into()))),
-        ("state", Some(state_dir.display().to_string())),
-        ("sessions", Some(format!("{} stored, {} in memory", view.sessions, view.live_sessions))),
-        ("inputs", Some(inputs)),
+        ("Service", running.or(Some("not running; this is what the store holds".into()))),
+        ("State", Some(state_dir.display().to_string())),
+        ("Sessions", Some(format!("{} stored, {} in memory", view.sessions, view.live_sessions))),
+        ("Inputs", Some(inputs)),
+        ("Tasks", Some(view.tasks.to_string())),
     ])
 }
 

@@ -9,6 +9,7 @@ use reqwest::Method;
 use super::{
     client::{self, Client},
     signals::Signals,
+    subagents,
 };
 use crate::{
     budget,
@@ -23,7 +24,8 @@ use crate::{
     },
 };
 
-const NOT_RUNNING: &str = "no service is running; start `turnlane serve`, or use `turnlane chat`";
+pub(super) const NOT_RUNNING: &str =
+    "no service is running; start `turnlane serve`, or use `turnlane chat`";
 
 /// A session's events. It ends, or fails, when the service goes.
 pub(super) type Events = LocalBoxStream<'static, Result<Arc<Event>>>;
@@ -77,6 +79,8 @@ impl Service {
     pub async fn close(self) -> Result<()> {
         let Self::Embedded(handle) = self else { return Ok(()) };
         let mut signals = Signals::listen()?;
+        // A system that has wound down has no store to read, and nothing to cut off.
+        _ = subagents::warn_of_drain(&handle).await;
         tokio::select! {
             () = handle.shutdown() => Ok(()),
             fault = handle.fault() => Err(fault.into()),

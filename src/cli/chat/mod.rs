@@ -17,6 +17,7 @@ use super::{
     output,
     service::{Events, Service, pages},
     signals::{Signal, Signals},
+    subagents,
 };
 use crate::{
     config::Config,
@@ -80,6 +81,9 @@ enum Stage {
     Talking,
     /// Piped input has ended, and its outcomes are still to come.
     Finishing,
+    /// Those have come. The embedded system stops once the session's subagents have been seen out.
+    WindingDown,
+    Done,
     Left,
 }
 
@@ -91,8 +95,12 @@ impl Chat<'_> {
             self.screen.show(self.story.take()).await?;
             match self.stage {
                 Stage::Left => return Ok(()),
-                Stage::Finishing if !self.story.awaits_outcomes() => break,
-                Stage::Finishing if let Some(run) = self.story.abandon_question() => {
+                Stage::Done => break,
+                Stage::Finishing if !self.story.awaits_outcomes() => self.finish(),
+                Stage::Finishing | Stage::WindingDown
+                    if let Some(run) =
+                        self.story.abandon_question(self.stage == Stage::WindingDown) =>
+                {
                     self.service.cancel(self.key, &run.to_string().into()).await?;
                 }
                 _ => self.step().await?,
@@ -101,6 +109,21 @@ impl Chat<'_> {
         let unanswered = self.story.unanswered();
         ensure!(unanswered == 0, "{unanswered} of the messages got no answer");
         Ok(())
+    }
+
+    fn finish(&mut self) {
+        self.story
+            .subagents
+            .outlook(self.service)
+            .into_iter()
+            .for_each(|note| self.story.note(note));
+        self.stage = match self.service {
+            Service::Embedded(handle) => {
+                subagents::wind_down(handle, self.key);
+                Stage::WindingDown
+            }
+            _ => Stage::Done,
+        };
     }
 
     async fn step(&mut self) -> Result<()> {
@@ -188,10 +211,11 @@ impl Chat<'_> {
         Ok(())
     }
 
-    /// Stops the run, or leaves if there is nothing to stop.
+    /// Stops the run and the subagents, or leaves if there is nothing to stop.
     async fn interrupt(&mut self) {
         match self.service.stop(self.key).await {
             Ok(stopped) if stopped.aborted.is_some() => self.story.note("stopping the run"),
+            Ok(stopped) if !stopped.tasks.is_empty() => self.story.note("stopping the subagents"),
             Ok(stopped) if !stopped.cancelled.is_empty() => {}
             Ok(_) => self.stage = Stage::Left,
             Err(error) => {
@@ -207,6 +231,7 @@ impl Chat<'_> {
                 self.last_seq = event.seq.or(self.last_seq);
                 self.story.hear(event);
             }
+            None if self.stage == Stage::WindingDown => self.stage = Stage::Done,
             None if self.screen.is_terminal() => {
                 self.events = None;
                 self.story.warn("The service went away. Waiting for it to come back.");

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::cli::subagents::Subagents;
 use crate::types::{
     AbortCause, Disposition, Event, EventKind, Health, InputId, InputState, InputStatus, Question,
     QuestionId, Receipt, RunId, SessionView, ToolStatus, text,
@@ -38,6 +39,7 @@ pub(super) struct Story {
     /// The last run whose failure was told. It fails all its inputs for the one reason.
     mourned: Option<RunId>,
     unanswered: usize,
+    pub subagents: Subagents,
 }
 
 struct Sent {
@@ -62,9 +64,11 @@ impl Story {
         self.unanswered
     }
 
-    /// Gives up on a question of a run that has one of this chat's inputs, and returns that run.
-    pub fn abandon_question(&mut self) -> Option<RunId> {
-        let is_ours = |run: &RunId| self.open.values().any(|sent| sent.run == Some(*run));
+    /// Gives up on a question of a run that has one of this chat's inputs, or `of_any_run`, and
+    /// returns that run.
+    pub fn abandon_question(&mut self, of_any_run: bool) -> Option<RunId> {
+        let is_ours =
+            |run: &RunId| of_any_run || self.open.values().any(|sent| sent.run == Some(*run));
         let run = self.questions.values().copied().find(is_ours)?;
         self.questions.retain(|_, asker| *asker != run);
         self.warn("The input has ended, so nobody can answer that.");
@@ -162,6 +166,9 @@ impl Story {
             EventKind::Asked(question) => self.question(question),
             EventKind::QuestionClosed { id } if self.questions.remove(id).is_some() => {
                 self.note("the question has closed");
+            }
+            EventKind::Task(task) => {
+                self.subagents.hear(task).into_iter().for_each(|note| self.note(note))
             }
             EventKind::Delayed { lane, .. } => self.note(format!("waiting for a slot in `{lane}`")),
             EventKind::Watchdog { health: Health::Stalled, .. } => self.warn("the run is silent"),

@@ -1,0 +1,86 @@
+//! What `agent` and `chat` do about the subagents that their turns start.
+
+use std::{collections::HashMap, time::Duration};
+
+use anyhow::Result;
+
+use super::{output, service::Service};
+use crate::{
+    service::Handle,
+    types::{Paging, SessionKey, TaskFilter, TaskId, TaskRecord, TaskRuntime, TaskStatus, text},
+};
+
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+
+/// The status that each of a session's subagents was last heard to have.
+#[derive(Default)]
+pub(super) struct Subagents(HashMap<TaskId, TaskStatus>);
+
+impl Subagents {
+    /// A short note, if `task` is a subagent that has just started or ended.
+    pub fn hear(&mut self, task: &TaskRecord) -> Option<String> {
+        if !task.runtime.is_child()
+            || self.0.insert(task.task_id.clone(), task.status) == Some(task.status)
+        {
+            return None;
+        }
+        let what = match task.status {
+            TaskStatus::Queued => return None,
+            TaskStatus::Running => "started",
+            TaskStatus::TimedOut => "timed out",
+            TaskStatus::Cancelled => "was cancelled",
+            TaskStatus::Lost => "was cut off",
+            status => status.as_str(),
+        };
+        let why = task.error.as_ref().map(|error| format!(": {}", text::line(error, 120)));
+        Some(format!("subagent \"{}\" {what}{}", task.title(), why.unwrap_or_default()))
+    }
+
+    /// What becomes of those still at work, now that the command's own messages have their outcomes.
+    pub fn outlook(&self, service: &Service) -> Option<String> {
+        let active = self.0.values().filter(|status| status.is_active()).count();
+        (active > 0).then(|| match service {
+            Service::Embedded(_) => format!("waiting for {}; Ctrl-C cancels", some(active)),
+            _ => format!("leaving {} at work in the service; see `turnlane tasks`", some(active)),
+        })
+    }
+}
+
+/// Shuts an embedded system down, which ends its event streams, once the descendants of `key`
+/// have ended and their results have been answered.
+pub(super) fn wind_down(handle: &Handle, key: &SessionKey) {
+    let (handle, key) = (handle.clone(), key.clone());
+    actix_rt::spawn(async move {
+        loop {
+            match handle.has_unsettled_descendants(&key).await {
+                Ok(true) => tokio::time::sleep(LOOK_EVERY).await,
+                Ok(false) => break,
+                Err(error) => {
+                    break output::aside(&format!("note: cannot wait for subagents: {error}"));
+                }
+            }
+        }
+        handle.shutdown().await;
+    });
+}
+
+/// Says so if an embedded system is about to drain with subagents at work.
+pub(super) async fn warn_of_drain(handle: &Handle) -> Result<()> {
+    let mut active = 0;
+    for status in [TaskStatus::Queued, TaskStatus::Running] {
+        let filter = TaskFilter { runtime: Some(TaskRuntime::Subagent), status: Some(status) };
+        let page = handle.tasks(filter, Paging::default()).await?;
+        active += page.items.iter().filter(|task| task.cancel_requested_at.is_none()).count();
+    }
+    if active > 0 {
+        output::aside(&format!(
+            "note: {} will be cut off after `queue.shutdown_grace`; under `turnlane serve`, subagents outlive a command",
+            some(active)
+        ));
+    }
+    Ok(())
+}
+
+fn some(count: usize) -> String {
+    format!("{count} subagent{}", if count == 1 { "" } else { "s" })
+}
