@@ -12,7 +12,10 @@ use futures_util::future::join_all;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Api, Site, answer, eventually};
+use crate::{
+    completions::{self, Ledger},
+    support::{Api, Site, answer, eventually},
+};
 
 const SENDERS: usize = 12;
 const MODES: [&str; 5] = ["steer", "followup", "steer", "collect", "steer-backlog"];
@@ -34,6 +37,7 @@ struct Load {
     acknowledged: RefCell<BTreeMap<(String, String), Value>>,
     /// What got no acknowledgement. It is sent again, as a careful client would.
     unsure: RefCell<Vec<(String, Value)>>,
+    ledger: Ledger,
 }
 
 impl Load {
@@ -46,15 +50,22 @@ impl Load {
                 self.send(api, format!("{}-{name}", round / 5), sender.is_multiple_of(3)).await;
             }
         };
+        let watcher = async {
+            while !self.is_over.get() {
+                self.ledger.glance(api).await;
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+        };
         let trouble = async { (trouble.await, self.is_over.set(true)).0 };
-        tokio::join!(join_all((0..SENDERS).map(sender)), trouble).1
+        tokio::join!(join_all((0..SENDERS).map(sender)), trouble, watcher).1
     }
 
     async fn send(&self, api: &Api, key: String, is_patient: bool) {
         let again = self.unsure.borrow_mut().pop();
         let (key, input) = again.unwrap_or_else(|| {
             let number = self.sent.replace(self.sent.get() + 1);
-            let word = if key.ends_with(ASKING) { "ask" } else { ["say", "tools"][number % 2] };
+            let word =
+                if key.ends_with(ASKING) { "ask" } else { ["say", "tools", "spawn"][number % 3] };
             let mode = if number % 41 == 40 { "interrupt" } else { MODES[number % MODES.len()] };
             let text = format!("{word} {number}");
             (key, json!({"id": format!("m{number}"), "text": text, "mode": mode}))
@@ -133,18 +144,42 @@ impl Load {
         }
     }
 
+    async fn check_completions(&self, api: &Api) {
+        let (tasks, mut consumed) = (self.ledger.read(api).await, BTreeSet::new());
+        for key in BTreeSet::from_iter(tasks.iter().map(|task| task["ownerKey"].as_str().unwrap()))
+        {
+            consumed.extend(check_transcript(api, key).await);
+        }
+        let endings = completions::check(&tasks, &consumed);
+        println!("tasks: {endings:?}");
+        assert!(endings.contains_key("succeeded, delivered"), "{endings:?}");
+    }
+
+    /// Sends until a child has come to its end, which a short round cannot count on.
+    async fn completes_a_task(&self, api: &Api) {
+        let has_one =
+            async || api.get("/v1/tasks?status=succeeded&limit=1").await["items"].get(0).map(drop);
+        self.during(api, rounds(), eventually("a task to succeed", has_one)).await;
+    }
+
     /// Lets the work under way finish, checks everything, and says what there was.
     async fn finish(&self, site: &Site, api: &Api) {
+        self.completes_a_task(api).await;
         eventually("the sessions to fall idle", async || {
             for input in api.get("/v1/inputs?limit=1000").await["items"].as_array().unwrap() {
                 if let Some(key) = input["session"].as_str().filter(|key| key.ends_with(ASKING)) {
                     api.call(&format!("POST /v1/sessions/{key}/abort"), Value::Null).await;
                 }
             }
+            // A turn can start a task and a task a turn, so both must be at rest at one commit.
             let status = api.get("/v1/status").await;
-            (status["waiting"] == 0 && status["consumed"] == 0).then_some(())
+            let is_settled = self.ledger.read(api).await.iter().all(completions::is_settled);
+            let is_still = api.get("/v1/status").await == status;
+            (status["waiting"] == 0 && status["consumed"] == 0 && is_settled && is_still)
+                .then_some(())
         })
         .await;
+        self.check_completions(api).await;
         self.check(api, "").await;
         let is_free = |lanes: Value| (lanes["items"][0]["active"] == 0).then_some(());
         eventually("every slot to be free", async || is_free(api.get("/v1/lanes").await)).await;
@@ -205,6 +240,7 @@ async fn sigkill_loses_nothing_acknowledged_and_repeats_nothing() {
         server.process.end().await;
         server = site.serve().await;
         load.check(&server, &format!("{}-", round / 5)).await;
+        load.ledger.read(&server).await;
         if round % 2 == 1 {
             server.expect(202, "POST /v1/inputs/resend", Value::Null).await;
         }

@@ -20,7 +20,9 @@ use crate::support::{Api, PATIENCE, Process, Site, answer, assert_has};
 fn documented_routes() -> Vec<String> {
     let rows = include_str!("../../docs/http.md").lines().filter_map(|row| row.strip_prefix("| `"));
     let routes = rows.filter_map(|row| row.split('`').next()).filter(|row| row.contains(" /v1/"));
-    routes.map(|route| route.replace("{key}", "s").replace("{id}", "m")).collect()
+    routes
+        .map(|route| route.replace("{key}", "s").replace("{id}", "m").replace("{lookup}", "s"))
+        .collect()
 }
 
 /// Writes `rest` after a request line, leaves the connection open, and reads the status.

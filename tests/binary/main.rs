@@ -2,12 +2,15 @@
 
 mod chat;
 mod commands;
+mod completions;
 mod crashes;
 mod events;
 mod guards;
 mod lifecycle;
 mod model;
 mod routes;
+mod subagents;
 mod support;
+mod tasks;
 mod terminal;
 mod webhook;

@@ -3,8 +3,9 @@
 //! | Word | |
 //! |---|---|
 //! | `hold` | says `holding `, and `released` once the test lets it |
+//! | `linger` | says `holding `, and never finishes |
+//! | `spawn` | calls `sessions_spawn` for each part of the rest, with `; ` between them |
 //! | `ask` | calls `ask_user` |
-//! | `spawn` | calls `sessions_spawn` |
 //! | `tools` | calls two tools that do not exist |
 //! | `fail` | refuses the request |
 //! | any other | echoes the message |
@@ -51,26 +52,33 @@ async fn complete(gate: web::Data<Semaphore>, request: web::Json<Value>) -> Http
     let last = request["messages"].as_array().unwrap().last().unwrap();
     let text = last["content"].as_str().unwrap();
     let call = |index: usize, name: &str| {
-        let arguments = match name {
-            "sessions_spawn" => r#"{"task":"count them"}"#,
-            _ => r#"{"question":"Which one?"}"#,
-        };
+        let arguments = r#"{"question":"Which one?"}"#;
         let function = json!({"name": name, "arguments": arguments});
         json!({"index": index, "id": format!("call-{index}"), "function": function})
     };
-    let word = text.split(' ').next().unwrap();
+    let spawn = |(index, task): (usize, &str)| {
+        let function =
+            json!({"name": "sessions_spawn", "arguments": json!({"task": task}).to_string()});
+        json!({"index": index, "id": format!("call-{index}"), "function": function})
+    };
+    let (word, tasks) = text.split_once(' ').unwrap_or((text, "count them"));
     let first = match word {
         _ if last["role"] == "tool" => json!({"content": format!("the tool said: {text}")}),
-        "hold" => json!({"content": "holding "}),
+        "hold" | "linger" => json!({"content": "holding "}),
+        "spawn" => {
+            json!({"tool_calls": tasks.split("; ").enumerate().map(spawn).collect::<Vec<_>>()})
+        }
         "ask" => json!({"tool_calls": [call(0, "ask_user")]}),
-        "spawn" => json!({"tool_calls": [call(0, "sessions_spawn")]}),
         "tools" => json!({"tool_calls": [call(0, "first"), call(1, "second")]}),
         "fail" => return HttpResponse::BadRequest().json(json!({"error": {"message": "no way"}})),
         _ => json!({"content": format!("echo: {text}")}),
     };
-    let holds = word == "hold";
+    let (holds, lingers) = (word == "hold", word == "linger");
     let rest = async move {
         let mut delta = json!({});
+        if lingers {
+            std::future::pending::<()>().await;
+        }
         if holds {
             gate.acquire().await.unwrap().forget();
             delta = json!({"content": "released"});

@@ -1,4 +1,4 @@
-//! `chat` on a pseudo-terminal, as a terminal emulator shows it.
+//! Commands on a pseudo-terminal, as a terminal emulator shows it.
 
 use std::{
     io::{Read, Write},
@@ -20,10 +20,16 @@ struct Terminal {
 
 impl Terminal {
     fn chat(site: &Site) -> Self {
-        let (rows, columns) = (60, 40);
+        let terminal = Self::open(site, "chat", 40);
+        terminal.shows("leaves.\n");
+        terminal
+    }
+
+    fn open(site: &Site, command: &str, columns: u16) -> Self {
+        let rows = 60;
         let (pty, pts) = pty_process::blocking::open().unwrap();
         pty.resize(pty_process::Size::new(rows, columns)).unwrap();
-        let command = Command::new(PROGRAM).arg("chat").current_dir(&site.root).env_clear();
+        let command = Command::new(PROGRAM).arg(command).current_dir(&site.root).env_clear();
         let child = command.env("TURNLANE_STATE_DIR", site.state()).spawn(pts).unwrap();
         let emulator = Arc::new(Mutex::new(vt100::Parser::new(rows, columns, 0)));
         let terminal = Self { child, pty: Arc::new(pty), emulator: emulator.clone() };
@@ -33,7 +39,6 @@ impl Terminal {
                 emulator.lock().process(&bytes[..count]);
             }
         });
-        terminal.shows("leaves.\n");
         terminal
     }
 
@@ -128,4 +133,32 @@ async fn declining_a_resend_keeps_the_inputs() {
     terminal.leaves().await;
     assert_eq!(site.json(&["inputs", "show", "a"]).await["state"], "interrupted");
     assert_eq!(site.json(&["sessions", "list"]).await[0]["messages"], 1);
+}
+
+#[tokio::test]
+async fn a_table_of_tasks_fits_its_terminal() {
+    let site = Site::new();
+    site.ok(&["agent", "-m", &"안녕 wide words ".repeat(9)]).await;
+    for (columns, header) in
+        [(80, "ID STATUS AGE RUNTIME TASK"), (120, "ID STATUS AGE RUNTIME DELIVERY SESSION TASK")]
+    {
+        let terminal = Terminal::open(&site, "tasks", columns);
+        terminal.shows("…");
+        let rows: Vec<_> = terminal.emulator.lock().screen().rows(0, columns).collect();
+        assert_eq!(rows[1].split_whitespace().collect::<Vec<_>>().join(" "), header);
+        assert!(rows[2].contains("안녕 wide") && rows[2].trim_end().ends_with('…'), "{rows:#?}");
+        terminal.leaves().await;
+    }
+}
+
+#[tokio::test]
+async fn ctrl_c_stops_subagents_before_it_leaves() {
+    let site = Site::new();
+    let terminal = Terminal::chat(&site);
+    terminal.press("spawn linger\r");
+    terminal.shows("subagent \"linger\" started");
+    terminal.press("\x03");
+    terminal.shows("subagent \"linger\" was cancelled");
+    terminal.press("\x04");
+    terminal.leaves().await;
 }
