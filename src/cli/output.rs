@@ -89,8 +89,11 @@ pub(super) fn fitted<T, const N: usize>(
         return line(none);
     }
     let mut table = lay_out([header.map(Into::into)].into_iter().chain(items.iter().map(row)));
-    if io::stdout().is_terminal() {
-        fit(&mut table, crossterm::terminal::size()?.0);
+    // A terminal that was never given a size says 0.
+    if io::stdout().is_terminal()
+        && let (columns @ 1.., _) = crossterm::terminal::size()?
+    {
+        fit(&mut table, columns);
     }
     line(&table.trim_fmt())
 }
