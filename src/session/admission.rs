@@ -102,6 +102,8 @@ impl Shared {
             (None, None) if is_typed && input.attachments.is_empty() => Intent::Plain,
             (None, None) => Intent::Prompt,
         };
+        // A command has no turn to record.
+        input.task.take_if(|_| matches!(intent, Intent::Command(_)));
         // Commands and answers never wait, so a full queue keeps neither out. Only the session can
         // tell whether plain text is an answer.
         let share = || self.quota.take(&input.tenant, input.size(), Some(limits)).map(Arc::new);

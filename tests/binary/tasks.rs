@@ -237,3 +237,10 @@ async fn a_managed_flow_is_driven_over_http_and_cancelled_from_the_command_line(
     assert_eq!(shown["tasks"][0]["status"], "cancelled");
     assert_has(&site.error(&["tasks", "flow", "show", "nothing"]).await, "give a flow id");
 }
+
+#[tokio::test]
+async fn a_chat_command_sent_by_agent_is_no_task() {
+    let site = Site::new();
+    assert_has(&site.ok(&["agent", "-m", "/tasks"]).await, "no active or recent tasks");
+    assert_eq!(site.json(&["tasks"]).await["count"], 0);
+}
