@@ -95,7 +95,7 @@ async fn measure(directory: &Path, size: u32) -> Result<(), BoxError> {
         .await?;
     }
     report("status", async |_| {
-        time(handle.status(), |status| status.tasks.tracked == size.into()).await
+        time(handle.status(), |status| status.tasks.tracked == u64::from(size)).await
     })
     .await?;
     report("/tasks", async |_| {
