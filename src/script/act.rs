@@ -232,11 +232,7 @@ async fn control_session(
             _ = handle.resend_all(Some(session)).await?
         }
         Control::Resend(name) => _ = handle.resend(session, id(&name)).await?,
-        Control::Delete => {
-            handle.delete_session(session).await?;
-            wings.log(session, "deleted");
-            wings.promises.lock().deleted(session);
-        }
+        Control::Delete => handle.delete_session(session).await?,
     }
     Ok(())
 }

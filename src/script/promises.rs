@@ -34,7 +34,8 @@ pub(super) struct Promises {
     /// The background work that has started and not ended. True for a review.
     background: Vec<bool>,
     receipts: Vec<Receipt>,
-    deleted: Vec<String>,
+    /// Every input that a commit has told of.
+    committed: HashSet<(SessionKey, InputId)>,
     /// The most that each lane could rightly have had active since it was last seen.
     ceilings: HashMap<LaneName, usize>,
     last_seq: u64,
@@ -112,11 +113,17 @@ impl Promises {
         ensure!(self.background.len() <= 3 && reviews <= 1, "4: the background budget is exceeded");
 
         let mut touched = BTreeSet::new();
-        let deleted = std::mem::take(&mut self.deleted);
         for event in events {
             let seen = self.sessions.entry(event.session.clone()).or_default();
             seen.follow(event, db)?;
             self.tasks.follow(event)?;
+            match &event.kind {
+                EventKind::Input(status) => {
+                    _ = self.committed.insert((event.session.clone(), status.id.clone()))
+                }
+                EventKind::Deleted => _ = self.sessions.remove(&event.session),
+                _ => {}
+            }
             if event.seq.is_none() {
                 continue;
             }
@@ -130,15 +137,9 @@ impl Promises {
             touched.insert(&event.session);
         }
         for Receipt { session, status, .. } in self.receipts.drain(..) {
-            let is_known = self
-                .sessions
-                .get(&session)
-                .is_some_and(|seen| seen.states.contains_key(&status.id));
+            let is_known = self.committed.contains(&(session, status.id.clone()));
             ensure!(is_known, "2: `{}` was acknowledged with no commit", status.id);
         }
-        let is_deleted = |key: &SessionKey| deleted.iter().any(|name| name == key.short());
-        self.sessions.retain(|key, _| !is_deleted(key));
-        self.tasks.forget(is_deleted);
         for (key, seen) in &mut self.sessions {
             if (may_prune || touched.contains(key)) && !seen.states.is_empty() {
                 seen.compare_with_store(key, db, may_prune)?;
@@ -150,11 +151,6 @@ impl Promises {
     fn check_tasks(&self, is_settled: bool) -> Check {
         self.tasks
             .check(is_settled, |key| self.sessions.get(key).map_or(&[], |seen| &seen.transcript))
-    }
-
-    /// A session has been deleted, so its ids and its transcript start afresh.
-    pub fn deleted(&mut self, session: &str) {
-        self.deleted.push(session.into());
     }
 
     pub fn limit_set(&mut self, lane: LaneName, slots: usize) {

@@ -12,6 +12,9 @@ pub(super) struct TaskPromises(HashMap<TaskId, TaskRecord>);
 
 impl TaskPromises {
     pub fn follow(&mut self, event: &Event) -> Result<(), String> {
+        if event.kind == EventKind::Deleted {
+            self.0.retain(|_, task| task.owner_key != event.session);
+        }
         let EventKind::Task(task) = &event.kind else { return Ok(()) };
         match self.0.insert(task.task_id.clone(), (**task).clone()) {
             Some(before) if !before.status.is_active() && before.status != task.status => {
@@ -22,11 +25,6 @@ impl TaskPromises {
             }
             _ => Ok(()),
         }
-    }
-
-    /// Deleting a session erases its tasks with its transcript.
-    pub fn forget(&mut self, is_deleted: impl Fn(&SessionKey) -> bool) {
-        self.0.retain(|_, task| !is_deleted(&task.owner_key));
     }
 
     /// With `is_settled`, all work has been given every chance to end.

@@ -204,6 +204,7 @@ impl Trace {
                 (session, format!("{} closed", self.alias('q', &id.to_string())))
             }
             EventKind::Task(task) => return self.describe_task(task),
+            EventKind::Deleted => (session, "deleted".into()),
             EventKind::Watchdog { health, .. } => (session, health.to_string()),
         })
     }

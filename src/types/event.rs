@@ -14,7 +14,7 @@ use super::{
 #[non_exhaustive]
 pub struct Event {
     /// Its number in the service-wide order of stored events. Passing news has none: deltas,
-    /// tool starts, delays, tasks, which the ledger has, and the watchdog's reports.
+    /// tool starts, delays, deletions, tasks, which the ledger has, and the watchdog's reports.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seq: Option<u64>,
     /// Where it happened.
@@ -99,6 +99,9 @@ pub enum EventKind {
     /// A background task of this session changed.
     #[serde(rename = "task")]
     Task(Box<TaskRecord>),
+    /// The session was deleted, with all that it had stored.
+    #[serde(rename = "session.deleted")]
+    Deleted,
     /// The watchdog looked at a session that has been busy for a long time.
     #[serde(rename = "watchdog")]
     Watchdog {

@@ -1,12 +1,14 @@
 //! Cancelling one input, stopping a session, and deleting one.
 
 use super::{
-    Decision, Request,
+    Decision, Effect, Request,
     inbox::{Entry, Run, Stage, State},
 };
 use crate::{
     store::Change,
-    types::{AbortCause, Caller, Cancelled, Error, InputId, InputState, Origin, Stopped},
+    types::{
+        AbortCause, Caller, Cancelled, Error, EventKind, InputId, InputState, Origin, Stopped,
+    },
 };
 
 pub(crate) struct Cancel {
@@ -90,6 +92,7 @@ impl Request for Erase {
         }
         decision.state.profile = Default::default();
         decision.out.changes.push(Change::Erase);
+        decision.out.effects.push(Effect::Publish(EventKind::Deleted));
         Ok(())
     }
 }
