@@ -38,7 +38,8 @@ impl Handle {
         self.ledger().track(&key, &self.caller, task.into()).await
     }
 
-    /// One task. A session key finds the task that runs in that session, else its newest.
+    /// One task. A session key finds the subagent whose session it is, else that session's newest
+    /// active task, else its latest.
     pub async fn task(&self, lookup: impl AsRef<str>) -> Result<TaskRecord, Error> {
         Ok(self.ledger().find(lookup.as_ref()).await?.record)
     }

@@ -186,7 +186,9 @@ impl Session {
             // Not `terminate`: after a cancelled timer, actix 0.13 would poll this context forever.
             return ctx.stop();
         }
-        self.timer.set(self.rules.next_wake(), || Mail::Wake, ctx);
+        // The rules know nothing of a task from before a restart, so its end is looked for here.
+        let old_task = self.load_is_due.then(|| now + self.shared.config.watchdog.interval);
+        self.timer.set(self.rules.next_wake().or(old_task), || Mail::Wake, ctx);
     }
 }
 

@@ -18,6 +18,9 @@ use crate::{
 
 pub(super) const ACTIVE: &str = "status IN ('queued', 'running')";
 
+/// The task that a session is the child session of.
+const CHILD: &str = "child_key = ? AND runtime IN ('subagent', 'acp') LIMIT 1";
+
 fn record(row: &Row<'_>) -> rusqlite::Result<TaskRecord> {
     Ok(row.get::<_, Json<_>>(0)?.0)
 }
@@ -47,7 +50,8 @@ impl Tx<'_> {
         Ok(self.tasks_where("task_id = ?", [id.as_str()])?.pop())
     }
 
-    /// The task with this id or run id, else the newest that runs in or belongs to this session.
+    /// The task with this id or run id, else the child whose session this is, else the session's
+    /// newest active task, else its latest.
     pub fn find_task(&self, lookup: &str) -> Result<Task, Error> {
         let mut found = self.task(&lookup.into())?;
         if let (None, Ok(run)) = (&found, lookup.parse()) {
@@ -55,11 +59,14 @@ impl Tx<'_> {
         }
         if let (None, Ok(key)) = (&found, lookup.parse::<SessionKey>()) {
             for condition in [
-                "child_key = ? ORDER BY row DESC LIMIT 1",
+                CHILD,
                 "owner_key = ? AND ended_at IS NULL ORDER BY row DESC LIMIT 1",
                 "owner_key = ? ORDER BY ended_at DESC LIMIT 1",
+                "child_key = ? ORDER BY row DESC LIMIT 1",
             ] {
-                found = found.or(self.tasks_where(condition, [key.as_str()])?.pop());
+                if found.is_none() {
+                    found = self.tasks_where(condition, [key.as_str()])?.pop();
+                }
             }
         }
         found.ok_or_else(|| {
@@ -168,10 +175,7 @@ impl Tx<'_> {
 
     /// The sessions above `session`, if it is a child's.
     pub fn lineage(&self, session: &SessionKey) -> Result<Vec<SessionKey>> {
-        let own = self.tasks_where(
-            "child_key = ? AND runtime IN ('subagent', 'acp') LIMIT 1",
-            [session.as_str()],
-        )?;
+        let own = self.tasks_where(CHILD, [session.as_str()])?;
         Ok(own.into_iter().flat_map(|task| task.private.lineage).collect())
     }
 

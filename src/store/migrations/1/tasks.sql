@@ -23,7 +23,7 @@ CREATE INDEX tasks_by_status  ON task_runs (status);
 CREATE INDEX tasks_by_runtime ON task_runs (runtime);
 CREATE INDEX tasks_by_both    ON task_runs (runtime, status);
 CREATE INDEX tasks_by_owner   ON task_runs (owner_key, ended_at);
-CREATE INDEX tasks_by_child   ON task_runs (child_key) WHERE child_key IS NOT NULL;
+CREATE INDEX tasks_by_child   ON task_runs (child_key, runtime) WHERE child_key IS NOT NULL;
 CREATE INDEX tasks_by_run     ON task_runs (run_id) WHERE run_id IS NOT NULL;
 CREATE INDEX tasks_by_flow    ON task_runs (flow_id, ended_at) WHERE flow_id IS NOT NULL;
 CREATE INDEX tasks_to_prune   ON task_runs (prune_at) WHERE prune_at IS NOT NULL;
