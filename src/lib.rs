@@ -38,6 +38,7 @@ mod feed;
 mod lane;
 mod ledger;
 mod runtime;
+mod schedule;
 #[cfg(feature = "script")]
 pub mod script;
 #[cfg(feature = "server")]
@@ -61,9 +62,9 @@ pub use self::{
     budget::Background,
     channel::{Channel, Delivery, DeliveryKind, Destination, Undeliverable},
     config::{
-        AgentConfig, ChatCommand, Config, LaneLimit, Limits, ModelConfig, OnRestart, QueueConfig,
-        RetentionConfig, ServerConfig, SteerAt, Streaming, TasksConfig, WatchdogConfig,
-        WebhookConfig,
+        AgentConfig, ChatCommand, Config, CronConfig, HeartbeatConfig, LaneLimit, Limits,
+        ModelConfig, OnRestart, QueueConfig, RetentionConfig, ServerConfig, SteerAt, Streaming,
+        TasksConfig, WatchdogConfig, WebhookConfig,
     },
     feed::{Missed, Subscription},
     runtime::{

@@ -1,11 +1,11 @@
 //! The commands and their arguments.
 
-use std::{num::NonZeroUsize, path::PathBuf};
+use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
-use clap::{Parser, Subcommand};
+use clap::{ArgGroup, Parser, Subcommand};
 
 use super::tasks::TasksArgs;
-use crate::types::{InputId, SessionKey};
+use crate::types::{InputId, JobId, NotifyPolicy, SessionKey, time};
 
 /// The session of a command that names none.
 pub(super) const DEFAULT_SESSION: &str = "main";
@@ -68,6 +68,9 @@ pub(super) enum ServiceCommand {
     Inputs(InputsCommand),
     /// List, read, cancel and audit background tasks and flows
     Tasks(TasksArgs),
+    /// Add, list, run and remove jobs that start by the clock
+    #[command(subcommand)]
+    Cron(CronCommand),
 }
 
 #[derive(Subcommand)]
@@ -128,6 +131,75 @@ pub(super) enum InputsCommand {
         #[command(flatten)]
         format: Format,
     },
+}
+
+#[derive(Subcommand)]
+pub(super) enum CronCommand {
+    /// Add a job
+    Add(Box<AddJob>),
+    /// List the jobs, newest first
+    List(Listing),
+    /// List a job's ended runs, newest first
+    History {
+        /// The job
+        id: JobId,
+        #[command(flatten)]
+        listing: Listing,
+    },
+    /// Start a run of a job now
+    Run {
+        /// The job
+        id: JobId,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Remove a job with its history, and cancel its run
+    Remove {
+        /// The job
+        id: JobId,
+    },
+}
+
+#[derive(clap::Args)]
+#[command(group(ArgGroup::new("when").required(true)))]
+pub(super) struct AddJob {
+    /// What each run is asked
+    #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true)]
+    pub message: String,
+    /// Run once: at 2030-01-31T09:00:00Z, at "2030-01-31 09:00" in the zone, or in 20m
+    #[arg(long, group = "when", value_name = "TIME")]
+    pub at: Option<String>,
+    /// Run at this interval, such as 15m
+    #[arg(long, group = "when", value_name = "DURATION", value_parser = time::parse_duration)]
+    pub every: Option<Duration>,
+    /// Run whenever the time matches, such as "30 9 * * MON-FRI"
+    #[arg(long, group = "when", value_name = "EXPRESSION")]
+    pub cron: Option<String>,
+    /// The IANA time zone of --cron or --at [default: UTC]
+    #[arg(long, visible_alias = "tz")]
+    pub zone: Option<String>,
+    /// A name for the job [default: a generated one]
+    #[arg(long)]
+    pub id: Option<JobId>,
+    #[command(flatten)]
+    pub session: Session,
+    /// Give each run a fresh session of its own
+    #[arg(long)]
+    pub isolated: bool,
+    /// What the session is told of an isolated run: silent, done_only or state_changes
+    #[arg(long, value_name = "POLICY")]
+    pub notify: Option<NotifyPolicy>,
+    /// How long a run may take [default: queue.run_timeout]
+    #[arg(long, value_name = "DURATION", value_parser = time::parse_duration)]
+    pub timeout: Option<Duration>,
+    /// The channel that answers go to
+    #[arg(long, value_name = "NAME")]
+    pub channel: Option<String>,
+    /// The conversation on that channel
+    #[arg(long, requires = "channel")]
+    pub peer: Option<String>,
+    #[command(flatten)]
+    pub format: Format,
 }
 
 #[derive(clap::Args)]

@@ -5,6 +5,7 @@ mod args;
 mod chat;
 mod client;
 mod contact;
+mod cron;
 mod inputs;
 mod output;
 mod overview;
@@ -73,6 +74,7 @@ fn run(config: Option<PathBuf>, command: ServiceCommand) -> Result<()> {
             ServiceCommand::Status(format) => overview::status(config, format).await,
             ServiceCommand::Lanes(format) => overview::lanes(config, format).await,
             ServiceCommand::Sessions(command) => sessions::run(config, command).await,
+            ServiceCommand::Cron(command) => cron::run(config, command).await,
             ServiceCommand::Inputs(command) => inputs::run(config, command).await,
             ServiceCommand::Tasks(args) => tasks::run(config, args).await,
         }

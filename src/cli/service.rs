@@ -55,7 +55,8 @@ impl Service {
     }
 
     /// Like [`Self::find_or_embed`], for a command that would not see others' work to its end.
-    pub async fn find_or_embed_briefly(config: Config) -> Result<Self> {
+    pub async fn find_or_embed_briefly(mut config: Config) -> Result<Self> {
+        (config.cron.enabled, config.heartbeat) = (false, None);
         let service = Self::find(config)?;
         if let Self::Stored(Some(store), config) = &service {
             ensure!(

@@ -7,6 +7,7 @@ mod file;
 pub(crate) mod http;
 mod lanes;
 mod queue;
+mod schedule;
 
 use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, time::Duration};
 
@@ -17,6 +18,7 @@ pub use channels::WebhookConfig;
 pub use lanes::LaneLimit;
 pub(crate) use queue::InForce;
 pub use queue::{ChatCommand, OnRestart, QueueConfig, SteerAt, Streaming};
+pub use schedule::{CronConfig, HeartbeatConfig};
 
 use crate::types::{Error, LaneName, time::duration};
 
@@ -50,6 +52,10 @@ pub struct Config {
     pub watchdog: WatchdogConfig,
     /// How many subagents there may be.
     pub tasks: TasksConfig,
+    /// Whether cron jobs run, and how much of them is kept.
+    pub cron: CronConfig,
+    /// A periodic turn. With none, there is no heartbeat.
+    pub heartbeat: Option<HeartbeatConfig>,
     /// How long things are kept.
     pub retention: RetentionConfig,
     /// Sizes and counts past which input is refused.

@@ -228,7 +228,7 @@ impl Task {
                 return;
             }
         }
-        if let Some(outcome) = status.task_outcome() {
+        if let Some(outcome) = status.task_outcome().filter(|_| !self.is_scheduled()) {
             self.end(outcome, now);
         }
     }
@@ -236,6 +236,7 @@ impl Task {
     pub fn follow_run(&mut self, news: &RunNews, now: i64) {
         match news {
             RunNews::Progress(progress) => self.progress(progress, now),
+            RunNews::Ended(..) if self.is_scheduled() => {}
             RunNews::Ended(RunOutcome::Answered, answer) => {
                 self.end(TaskOutcome::Succeeded(answer.clone().unwrap_or_default()), now);
             }
@@ -259,6 +260,11 @@ impl Task {
             }
             _ => {}
         }
+    }
+
+    /// The scheduler ends a cron task, in the commit that adds it to its job's history.
+    fn is_scheduled(&self) -> bool {
+        self.record.runtime == TaskRuntime::Cron
     }
 
     /// Its times stay in order even if the clock is set back.

@@ -79,6 +79,9 @@ impl Stage<'_> {
             Command::Task(command) => {
                 _ = self.call("tasks".into(), command.clone().act(handle, wings))
             }
+            Command::Cron(command) => {
+                _ = self.call("cron".into(), command.clone().act(handle, wings))
+            }
             Command::Settle => return self.settle(),
             Command::Show(view) => {
                 _ = self.call("show".into(), show::show(handle, wings, view.clone()))

@@ -5,6 +5,7 @@ use std::{num::NonZeroUsize, str::FromStr, time::Duration};
 use serde_json::{Value, json};
 
 use super::{
+    cron::CronCommand,
     tasks::TaskCommand,
     words::{Words, duration},
 };
@@ -19,7 +20,7 @@ const VERBS: &[&str] = &[
     "send", "cancel", "stop", "edit", "move", "promote", "resend", "delete", "limit",
     "model", "tool", "hook", "runtime", "work", "background", "finish", "abandon",
     "wait", "freeze", "store", "commit", "route", "panic", "lose", "crash", "shutdown", "start", "revoke", "settle",
-    "spawn", "track", "task", "flow",
+    "spawn", "track", "task", "flow", "cron", "clock",
     "show",
 ];
 
@@ -59,6 +60,7 @@ pub(super) enum Command {
     Revoke(String),
     Settle,
     Task(TaskCommand),
+    Cron(CronCommand),
     Show(Show),
 }
 
@@ -238,6 +240,7 @@ fn parse(words: &mut Words) -> Result<Command, String> {
         "revoke" => Command::Revoke(words.next("the sender")?),
         "settle" => Command::Settle,
         "spawn" | "track" | "task" | "flow" => Command::Task(TaskCommand::parse(verb, words)?),
+        "cron" | "clock" => Command::Cron(CronCommand::parse(verb, words)?),
         "show" => show(words)?,
         _ => control(verb, words)?,
     })

@@ -2,6 +2,7 @@
 
 mod act;
 mod command;
+mod cron;
 mod file;
 mod promises;
 mod puppets;

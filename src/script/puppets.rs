@@ -1,6 +1,10 @@
 //! The model, tools, hook and channels that a script plays.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{
+    collections::HashSet,
+    sync::{Arc, atomic::AtomicI64},
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -24,6 +28,8 @@ pub(super) struct Wings {
     pub promises: Mutex<Promises>,
     /// Senders whose inputs may no longer run after a restart.
     pub revoked: Mutex<HashSet<String>>,
+    /// How far `clock` has set the wall clock from the time that has passed, in milliseconds.
+    pub clock_offset: Arc<AtomicI64>,
     waiting: Mutex<Vec<Waiting>>,
     /// The ids of the deliveries that channels have been given.
     attempted: Mutex<HashSet<Arc<str>>>,

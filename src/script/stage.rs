@@ -1,6 +1,13 @@
 //! The real service in virtual time: starting it, letting it come to rest, and crashing it.
 
-use std::{collections::HashMap, future::poll_fn, pin::pin, sync::Arc, task::Poll, time::Duration};
+use std::{
+    collections::HashMap,
+    future::poll_fn,
+    pin::pin,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    task::Poll,
+    time::Duration,
+};
 
 use actix_rt::{System, SystemRunner};
 use futures_util::FutureExt;
@@ -154,8 +161,10 @@ impl Process {
         let witness = |(name, runtime)| (name, Arc::new(Witness(wings.clone(), runtime)) as _);
         let agents = agents(&builder)?.into_iter().map(witness).collect();
         let handle = system.block_on(async {
-            let started = time::now();
-            let clock = move || (elapsed + (time::now() - started)).as_millis() as i64;
+            let (started, offset) = (time::now(), wings.clock_offset.clone());
+            let clock = move || {
+                (elapsed + (time::now() - started)).as_millis() as i64 + offset.load(Relaxed)
+            };
             assemble(builder, agents, None, |feed, _| {
                 Ok(Store::start_manual(database, feed, gate.clone(), clock))
             })

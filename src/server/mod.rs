@@ -19,6 +19,7 @@
 
 mod access;
 mod body;
+mod cron;
 mod events;
 mod failure;
 pub(crate) mod flows;
@@ -116,6 +117,10 @@ fn routes(v1: &mut web::ServiceConfig) {
         resource("/flows", [get().to(flows::list)]),
         resource("/flows/{lookup}", [get().to(flows::show), patch().to(flows::change)]),
         resource("/flows/{lookup}/cancel", [post().to(flows::cancel)]),
+        resource("/sessions/{key}/cron", [post().to(cron::add)]),
+        resource("/cron", [get().to(cron::list)]),
+        resource("/cron/{id}", [get().to(cron::show), delete().to(cron::remove)]),
+        resource("/cron/{id}/runs", [get().to(cron::runs), post().to(cron::run)]),
         resource("/lanes", [get().to(sessions::lanes)]),
         resource("/status", [get().to(sessions::status)]),
         resource("/events", [get().to(events::stream)]),

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use actix_rt::{Arbiter, System};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, future::OptionFuture, stream};
 use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -13,6 +13,7 @@ use crate::{
     channel::Courier,
     feed::Feed,
     lane::Lanes,
+    schedule::{Heartbeat, Scheduler},
     session::{Agents, Registry, Sessions, Settled, Shared},
     steering::SteeringRef,
     store::{Database, StateDir, Store},
@@ -30,6 +31,7 @@ pub(crate) struct Service {
     pub sessions: Sessions,
     pub budget: Arc<BudgetRef>,
     pub tasks: Arc<Tasks>,
+    pub scheduler: Arc<Scheduler>,
     pub stop: CancellationToken,
     pub stopped: CancellationToken,
     /// Drains the service when the last handle goes.
@@ -109,8 +111,11 @@ pub(crate) fn assemble(
     let tasks = Tasks::new(sessions.clone());
     _ = builder.tasks.0.set(Arc::downgrade(&tasks));
     let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());
+    let scheduler = Scheduler::new(tasks.clone(), stop.clone());
     actix_rt::spawn(tend(
         tasks.clone(),
+        scheduler.clone(),
+        Heartbeat::new(&sessions)?,
         budget.clone(),
         directory,
         stop.clone(),
@@ -120,15 +125,18 @@ pub(crate) fn assemble(
         sessions,
         budget,
         tasks,
+        scheduler,
         _stop_on_drop: stop.clone().drop_guard(),
         stop,
         stopped,
     }))
 }
 
-/// Prunes, sweeps and delivers until the service is told to stop, then drains it.
+/// Prunes, sweeps, delivers and schedules until the service is told to stop, then drains it.
 async fn tend(
     tasks: Arc<Tasks>,
+    scheduler: Arc<Scheduler>,
+    heartbeat: Option<Heartbeat>,
     budget: Arc<BudgetRef>,
     directory: Option<StateDir>,
     stop: CancellationToken,
@@ -147,11 +155,15 @@ async fn tend(
             tokio::time::sleep(PRUNE_EVERY).await;
         }
     };
-    stop.run_until_cancelled(async { tokio::join!(prune, tasks.drive(), tasks.sweep_regularly()) })
-        .await;
+    let beat = OptionFuture::from(heartbeat.as_ref().map(Heartbeat::drive));
+    stop.run_until_cancelled(async {
+        tokio::join!(prune, tasks.drive(), tasks.sweep_regularly(), scheduler.drive(), beat)
+    })
+    .await;
 
     directory.iter().for_each(StateDir::announce_drain);
     tokio::join!(sessions.drain(), budget.shutdown());
+    scheduler.close().await;
     sessions.courier.flush(sessions.config.queue.abort_grace).await;
     sessions.store.close().await;
     sessions.feed.close();
@@ -168,6 +180,7 @@ impl Handle {
             .buffer_unordered(RECOVERIES_AT_ONCE)
             .try_collect::<()>()
             .await?;
+        self.service.scheduler.recover().await?;
         self.service.tasks.sweep(true).await.map(drop)
     }
 

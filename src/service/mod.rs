@@ -5,6 +5,7 @@ mod ask_user;
 mod builder;
 mod channels;
 mod control;
+mod cron;
 mod handle;
 mod inspect;
 mod lifecycle;

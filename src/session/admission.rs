@@ -149,7 +149,7 @@ impl Shared {
         input: &Arc<Input>,
         is_own: bool,
     ) -> Result<Arrival, Error> {
-        if !is_own && !guarded_call("the authority check", || (self.authorize)(input))? {
+        if !is_own && !self.is_authorized(input)? {
             let principal = &input.caller.owner.principal;
             return Err(Error::Forbidden(format!(
                 "`{principal}` no longer has the authority that sent `{}`",
@@ -158,6 +158,11 @@ impl Shared {
         }
         let hold = Some(Arc::new(self.quota.take(&input.tenant, input.size(), None)?));
         Ok(Arrival { hold, ..self.describe(key, input.clone())? })
+    }
+
+    /// Whether the host says that a stored input's authority still holds.
+    pub fn is_authorized(&self, input: &Input) -> Result<bool, Error> {
+        guarded_call("the authority check", || (self.authorize)(input))
     }
 
     fn describe(&self, key: &SessionKey, input: Arc<Input>) -> Result<Arrival, Error> {

@@ -4,6 +4,7 @@
 
 mod apply;
 mod change;
+mod cron;
 mod directory;
 mod flows;
 #[cfg(feature = "script")]

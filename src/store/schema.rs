@@ -15,6 +15,7 @@ const MIGRATIONS: &[&str] = &[concat!(
     include_str!("migrations/1/sessions.sql"),
     include_str!("migrations/1/tasks.sql"),
     include_str!("migrations/1/outbox.sql"),
+    include_str!("migrations/1/cron.sql"),
 )];
 
 /// Opens the database for writing, creating or migrating it as needed.

@@ -33,10 +33,7 @@ impl Tasks {
         Ok(ended.swap_remove(0))
     }
 
-    pub(super) async fn all_ended(
-        &self,
-        records: Vec<TaskRecord>,
-    ) -> Result<Vec<TaskRecord>, Error> {
+    pub async fn all_ended(&self, records: Vec<TaskRecord>) -> Result<Vec<TaskRecord>, Error> {
         let ended = futures_util::future::try_join_all(
             records.into_iter().map(|record| self.ended(record)),
         );

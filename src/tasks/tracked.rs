@@ -29,9 +29,13 @@ pub struct Tracked {
 }
 
 impl Tasks {
-    pub(super) fn back(self: &Arc<Self>, id: TaskId) -> Tracked {
+    pub fn back(self: &Arc<Self>, id: TaskId) -> Tracked {
         let backing = self.backings.lock().entry(id.clone()).or_default().clone();
         Tracked { tasks: self.clone(), id, backing }
+    }
+
+    pub fn is_backed(&self, id: &TaskId) -> bool {
+        self.backings.lock().contains_key(id)
     }
 
     pub async fn track(

@@ -1,6 +1,6 @@
 //! The one error type of the public API.
 
-use super::{InputId, SessionKey, text};
+use super::{InputId, JobId, SessionKey, text};
 
 /// Why a call was refused. A refused call has changed nothing.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -87,6 +87,10 @@ impl Error {
 
     pub(crate) fn no_input(key: &SessionKey, id: &InputId) -> Self {
         Self::NotFound(format!("session `{key}` has no input `{}`", text::line(id.as_str(), 80)))
+    }
+
+    pub(crate) fn no_job(id: &JobId) -> Self {
+        Self::NotFound(format!("there is no job `{}`", text::line(id.as_str(), 80)))
     }
 
     /// Refuses a `size` over `limit`.

@@ -100,6 +100,11 @@ text_id! {
     FlowId
 }
 
+text_id! {
+    /// The id of a cron job: the name that it was given, or a generated one.
+    JobId
+}
+
 macro_rules! generated {
     ($($name:ident),+) => {$(
         impl $name {
@@ -110,7 +115,7 @@ macro_rules! generated {
         }
     )+};
 }
-generated!(InputId, TaskId, FlowId);
+generated!(InputId, TaskId, FlowId, JobId);
 
 impl LaneName {
     /// The row that the background budget has in diagnostics. No lane may take the name.

@@ -2,6 +2,7 @@
 
 mod audit;
 mod authority;
+mod cron;
 mod error;
 mod event;
 mod flow;
@@ -21,11 +22,13 @@ pub use audit::{
     Audit, AuditCode, AuditCounts, AuditFilter, AuditSummary, Finding, Maintenance, Severity,
 };
 pub use authority::{Authority, Caller, Owner, Permissions};
+pub(crate) use cron::{Job, JobState};
+pub use cron::{JobRecord, JobRun, NewJob, Schedule};
 pub use error::Error;
 pub use event::{Event, EventKind, Health, Question};
 pub use flow::{FlowChange, FlowRecord, FlowStatus, SyncMode};
 pub(crate) use ids::check_name;
-pub use ids::{FlowId, InputId, LaneName, QuestionId, RunId, SessionKey, TaskId};
+pub use ids::{FlowId, InputId, JobId, LaneName, QuestionId, RunId, SessionKey, TaskId};
 pub use input::{Attachment, AttachmentSource, Input, NewInput, Origin};
 pub use route::{Route, RouteKind};
 pub use settings::{DropPolicy, Mode, QueueOptions, Steerability};

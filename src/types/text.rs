@@ -1,5 +1,12 @@
 //! Cutting and quoting other people's text.
 
+/// What an agent answers when nobody has asked and it has nothing to say.
+pub(crate) const NO_REPLY: &str = "NO_REPLY";
+
+pub(crate) fn is_no_reply(text: &str) -> bool {
+    text.trim() == NO_REPLY
+}
+
 /// `text` as one line of at most `max` characters, ending in `…` if it was cut.
 pub(crate) fn line(text: &str, max: usize) -> String {
     let words =

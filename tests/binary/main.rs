@@ -4,6 +4,7 @@ mod chat;
 mod commands;
 mod completions;
 mod crashes;
+mod cron;
 mod events;
 mod guards;
 mod lifecycle;

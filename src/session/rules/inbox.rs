@@ -107,6 +107,12 @@ pub(crate) struct OpenQuestion {
 }
 
 impl Run {
+    /// Whether an input of this origin started it, and it owes no person an answer.
+    pub fn is_unasked(&self, origin: Origin) -> bool {
+        let is_persons = |(input, _): &(Arc<Input>, _)| input.origin == Origin::Person;
+        self.lead.origin == origin && !self.unanswered.iter().any(is_persons)
+    }
+
     pub fn new(id: RunId, lead: Arc<Input>, steerability: Steerability) -> Self {
         let (unanswered, calls, questions) = Default::default();
         Self {

@@ -183,7 +183,12 @@ impl Rules {
         };
         let resumes = self.facts.owns_inbox || self.config.queue.on_restart == OnRestart::Resume;
         let with_arrival = |record: InputRecord| {
-            let may_run = resumes || record.input.origin == Origin::Internal;
+            let may_run = match record.input.origin {
+                Origin::Internal => true,
+                // A new process sends heartbeats of its own.
+                Origin::Heartbeat => self.facts.owns_inbox,
+                _ => resumes,
+            };
             let is_sound = !self.facts.condemned.contains(&record.input.id);
             let arrival = (may_run && is_sound)
                 .then(|| readmit(&record.input, self.facts.owns_inbox))

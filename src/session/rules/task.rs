@@ -12,7 +12,7 @@ use crate::{
     channel::Signal,
     runtime::{Note, Step, StepAnswer},
     session::validate,
-    types::{AbortCause, Error, EventKind, Health, Prompt, RunId, time},
+    types::{AbortCause, Error, EventKind, Health, Origin, Prompt, RunId, time},
 };
 
 impl Rules {
@@ -49,8 +49,11 @@ impl Rules {
         match note {
             Note::Progress => {}
             Note::ModelCall(began) => live.in_model_call = began,
+            // Only its whole answer shows whether a heartbeat has anything to say.
+            Note::Delta(_) if run.is_unasked(Origin::Heartbeat) => {}
             Note::Delta(text) => {
-                if !run.lead.route.channel.is_empty() {
+                // A job that is cut off must leave no half-finished words in a chat.
+                if !run.lead.route.channel.is_empty() && !run.is_unasked(Origin::Task) {
                     self.effects.push_back(Effect::Signal(
                         run.lead.clone(),
                         Signal::Delta(text.to_string()),

@@ -12,7 +12,7 @@ use crate::{
     store::{Change, Content},
     types::{
         AbortCause, Error, EventKind, Input, InputId, InputState, InputStatus, Message, Mode,
-        Origin, Prompt, Reply, RunId, RunOutcome, TaskLink, ToolCall, ToolResult, ToolStatus,
+        Origin, Prompt, Reply, RunId, RunOutcome, TaskLink, ToolCall, ToolResult, ToolStatus, text,
     },
 };
 
@@ -158,11 +158,12 @@ impl Decision<'_> {
 
     /// Records a finished answer to all that the run has consumed and not yet answered.
     pub(super) fn answer(&mut self, run: &mut Run, text: &Arc<str>) {
+        let is_silent = run.is_unasked(Origin::Heartbeat) && text::is_no_reply(text);
         let answered = std::mem::take(&mut run.unanswered);
         let says_something = !text.trim().is_empty();
         // Nobody waits on a summary, so a person's input carries the reply if there is one.
         let carrier = answered.iter().min_by_key(|(input, _)| input.origin != Origin::Person);
-        let carrier = carrier.map(|(input, _)| input).filter(|_| says_something);
+        let carrier = carrier.map(|(input, _)| input).filter(|_| says_something && !is_silent);
         let reply = carrier.map(|carrier| Reply {
             id: carrier.id.clone(),
             text: text.clone(),
@@ -172,6 +173,8 @@ impl Decision<'_> {
             run.last_answer = Some(text.clone());
             let message = Message::Assistant { text: text.clone(), calls: Vec::new() };
             self.out.changes.push(Change::Append(run.id, message));
+        }
+        if says_something && !is_silent {
             let said = reply.clone().map_or_else(|| Content::Remark(text.clone()), Content::Reply);
             self.post(carrier.unwrap_or(&run.lead), said);
         }

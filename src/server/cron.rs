@@ -1,0 +1,54 @@
+//! The routes about cron jobs.
+
+use actix_web::{
+    HttpResponse,
+    web::{Json, Path, Query},
+};
+
+use super::{
+    access::Admitted,
+    body::{Body, OnBehalf},
+    failure::{Answer, Failure},
+};
+use crate::types::{JobRecord, JobRun, NewJob, Page, Paging};
+
+pub(super) async fn add(
+    handle: Admitted,
+    key: Path<String>,
+    Body(job): Body<NewJob>,
+) -> Result<HttpResponse, Failure> {
+    Ok(HttpResponse::Created().json(handle.add_job(&*key, job).await?))
+}
+
+pub(super) async fn list(handle: Admitted, paging: Query<Paging>) -> Answer<Page<JobRecord>> {
+    Ok(Json(handle.jobs(*paging).await?))
+}
+
+pub(super) async fn show(handle: Admitted, id: Path<String>) -> Answer<JobRecord> {
+    Ok(Json(handle.job(&*id).await?))
+}
+
+pub(super) async fn runs(
+    handle: Admitted,
+    id: Path<String>,
+    paging: Query<Paging>,
+) -> Answer<Page<JobRun>> {
+    Ok(Json(handle.job_runs(&*id, *paging).await?))
+}
+
+pub(super) async fn run(
+    handle: Admitted,
+    id: Path<String>,
+    Body(by): Body<OnBehalf>,
+) -> Result<HttpResponse, Failure> {
+    Ok(HttpResponse::Accepted().json(by.narrow(&handle)?.run_job(&*id).await?))
+}
+
+pub(super) async fn remove(
+    handle: Admitted,
+    id: Path<String>,
+    Body(by): Body<OnBehalf>,
+) -> Result<HttpResponse, Failure> {
+    by.narrow(&handle)?.remove_job(&*id).await?;
+    Ok(HttpResponse::NoContent().finish())
+}
