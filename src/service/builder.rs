@@ -88,6 +88,7 @@ impl Builder {
 
     /// Sets the check that an input from before a restart must pass to run: whether its caller
     /// still has the authority that it was sent with. One that fails stays `interrupted`.
+    /// Each cron run and each task's result is checked too.
     /// A cron job must pass it before each run.
     pub fn authorize(mut self, check: impl Fn(&Input) -> bool + Send + Sync + 'static) -> Self {
         self.authorize = Arc::new(check);

@@ -149,20 +149,20 @@ impl Shared {
         input: &Arc<Input>,
         is_own: bool,
     ) -> Result<Arrival, Error> {
-        if !is_own && !self.is_authorized(input)? {
-            let principal = &input.caller.owner.principal;
-            return Err(Error::Forbidden(format!(
-                "`{principal}` no longer has the authority that sent `{}`",
-                input.id
-            )));
-        }
+        let holds = is_own || guarded_call("the authority check", || (self.authorize)(input))?;
+        let intent = match input.origin {
+            _ if holds => Intent::Prompt,
+            // An update is never dropped, but with no authority behind it, it starts no turn.
+            Origin::Internal => Intent::Note,
+            _ => {
+                let (principal, id) = (&input.caller.owner.principal, &input.id);
+                return Err(Error::Forbidden(format!(
+                    "`{principal}` no longer has the authority that sent `{id}`"
+                )));
+            }
+        };
         let hold = Some(Arc::new(self.quota.take(&input.tenant, input.size(), None)?));
-        Ok(Arrival { hold, ..self.describe(key, input.clone())? })
-    }
-
-    /// Whether the host says that a stored input's authority still holds.
-    pub fn is_authorized(&self, input: &Input) -> Result<bool, Error> {
-        guarded_call("the authority check", || (self.authorize)(input))
+        Ok(Arrival { hold, intent, ..self.describe(key, input.clone())? })
     }
 
     fn describe(&self, key: &SessionKey, input: Arc<Input>) -> Result<Arrival, Error> {

@@ -6,7 +6,7 @@ use super::Tasks;
 use crate::{
     channel::{Delivery, DeliveryKind},
     ledger::Task,
-    session::{Arrival, Intent},
+    session::Intent,
     types::{Disposition, Error, Input, InputId, Origin, RouteKind, TaskLink, text, time},
 };
 
@@ -18,8 +18,9 @@ impl Tasks {
         text: String,
     ) -> Result<(), Error> {
         if !self.send_direct(task, &id, &text).await {
-            let intent = if task.private.outgoing.quiet { Intent::Note } else { Intent::Prompt };
-            if let Err(error) = self.offer(task, id.clone(), text, None, intent).await {
+            if let Err(error) =
+                self.offer(task, id.clone(), text, None, task.private.outgoing.quiet).await
+            {
                 return self.attempt_failed(task, &error).await;
             }
         }
@@ -34,7 +35,7 @@ impl Tasks {
     ) -> Result<(), Error> {
         match self.send_direct(task, &id, &text).await {
             true => self.record(task, Task::sent).await,
-            false => self.offer_result(task, id, text, Intent::Prompt).await,
+            false => self.offer_result(task, id, text, false).await,
         }
     }
 
@@ -44,7 +45,7 @@ impl Tasks {
         id: InputId,
         text: String,
     ) -> Result<(), Error> {
-        self.offer_result(task, id, text, Intent::Note).await
+        self.offer_result(task, id, text, true).await
     }
 
     /// The ledger follows the input from the commit that accepts it, so there is nothing to record.
@@ -53,10 +54,10 @@ impl Tasks {
         task: &Task,
         id: InputId,
         text: String,
-        intent: Intent,
+        is_quiet: bool,
     ) -> Result<(), Error> {
         let link = TaskLink::Result(task.record.task_id.clone());
-        match self.offer(task, id, text, Some(link), intent).await {
+        match self.offer(task, id, text, Some(link), is_quiet).await {
             Ok(Disposition::Duplicate) => {
                 self.attempt_failed(task, &Error::Conflict("its update's id is taken".into())).await
             }
@@ -72,7 +73,7 @@ impl Tasks {
         id: InputId,
         text: String,
         link: Option<TaskLink>,
-        intent: Intent,
+        is_quiet: bool,
     ) -> Result<Disposition, Error> {
         let (sessions, session) = (&self.sessions, &task.record.requester_session_key);
         let text = text::clip(text, sessions.config.limits.text_bytes).into();
@@ -83,7 +84,10 @@ impl Tasks {
             task: link,
             ..(*task.private.requester).clone()
         };
-        let arrival = Arrival { intent, ..sessions.readmit(session, &Arc::new(update), true)? };
+        let mut arrival = sessions.readmit(session, &Arc::new(update), false)?;
+        if is_quiet {
+            arrival.intent = Intent::Note;
+        }
         Ok(sessions.submit(session, arrival).await?.disposition)
     }
 

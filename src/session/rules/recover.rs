@@ -3,7 +3,7 @@
 use std::{collections::HashSet, sync::Arc, time::Instant};
 
 use super::{
-    Arrival, Decision, Effect, Memory, Request, Rules,
+    Arrival, Decision, Effect, Intent, Memory, Request, Rules,
     inbox::{Entry, Run, Stage},
     request::unasked,
 };
@@ -98,7 +98,9 @@ impl Decision<'_> {
     fn requeue(&mut self, arrival: &Arrival, InputRecord { status, place, .. }: &InputRecord) {
         let entry =
             arrival.entry(status.clone(), *place, self.settings_for(arrival).debounce.value);
-        let stage = if status.reason == Some(Wait::NextTurn) { Stage::Dormant } else { Stage::Due };
+        let is_note =
+            status.reason == Some(Wait::NextTurn) || matches!(arrival.intent, Intent::Note);
+        let stage = if is_note { Stage::Dormant } else { Stage::Due };
         let entry = Entry { stage, announced: true, ..entry };
         match status.reason {
             Some(Wait::Folded) => _ = self.fold(entry),
