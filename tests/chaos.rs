@@ -24,7 +24,7 @@ poison boom
 ";
 
 /// Gives whatever is under way the time to end, and starts the service again if it was stopped.
-const ENDING: &str = "store works\nwait 2m\nstart\nsettle\n";
+const ENDING: &str = "store works\nwait 2m\nstart\ncron remove j1\ncron remove j2\nsettle\n";
 
 const SETTINGS: &[&str] = &[
     "config queue.mode = '(steer|followup|collect|interrupt|steer-backlog)'",
@@ -64,6 +64,10 @@ const COMMANDS: &[(u32, &str)] = &[
     (
         3,
         "task t[1-3] (cancel|cancel|retry|dismiss|notify silent|notify done_only|progress p|succeeds s|vanishes)",
+    ),
+    (
+        1,
+        "cron (add j[12] S tick (every=90s|every=10m isolated( notify=done_only)?)|run j[12]|remove j[12])",
     ),
     (2, "store (holds|holds|fails)"),
     (5, "store works"),

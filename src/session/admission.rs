@@ -149,7 +149,7 @@ impl Shared {
         input: &Arc<Input>,
         is_own: bool,
     ) -> Result<Arrival, Error> {
-        let holds = is_own || guarded_call("the authority check", || (self.authorize)(input))?;
+        let holds = is_own || self.is_authorized(input)?;
         let intent = match input.origin {
             _ if holds => Intent::Prompt,
             // An update is never dropped, but with no authority behind it, it starts no turn.
@@ -163,6 +163,11 @@ impl Shared {
         };
         let hold = Some(Arc::new(self.quota.take(&input.tenant, input.size(), None)?));
         Ok(Arrival { hold, intent, ..self.describe(key, input.clone())? })
+    }
+
+    /// Whether the authority that a stored input was sent with still holds.
+    pub fn is_authorized(&self, input: &Input) -> Result<bool, Error> {
+        guarded_call("the authority check", || (self.authorize)(input))
     }
 
     fn describe(&self, key: &SessionKey, input: Arc<Input>) -> Result<Arrival, Error> {
