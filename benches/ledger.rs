@@ -35,7 +35,7 @@ async fn fill(directory: &Path, size: u32) -> Result<(), BoxError> {
          CREATE TEMP TABLE copies AS
              WITH RECURSIVE numbers (n) AS (VALUES (4) UNION ALL SELECT n + 1 FROM numbers WHERE n < {size})
              SELECT n, CASE n % 20 WHEN 0 THEN 2 WHEN 1 THEN 3 ELSE 1 END AS pattern, 'task-' || n AS id,
-                    iif(n % 2, 'agent:main:chat', 'agent:main:s' || n % 5000) AS key FROM numbers;
+                    iif(n % 2, 'agent:main:chat', 'agent:main:s' || (n % 5000)) AS key FROM numbers;
          INSERT INTO task_runs
              SELECT n, id, runtime, status, agent_id, key, NULL, NULL, NULL, ended_at - 3600000,
                     cleanup_after, prune_at, flaws, json_set(record, '$.taskId', id, '$.ownerKey', key)

@@ -35,6 +35,10 @@ pub(crate) struct Private {
     pub input: Option<InputId>,
     /// Since when nothing has been doing its work.
     pub gone_since: Option<i64>,
+    /// A child's last visible answer so far.
+    pub answer: Option<Arc<str>>,
+    /// A child's run has ended, and it waits for children of its own.
+    pub is_resting: bool,
     #[serde(flatten)]
     pub outgoing: Outgoing,
 }
@@ -144,6 +148,8 @@ impl Task {
             lineage: above,
             input,
             gone_since: None,
+            answer: None,
+            is_resting: false,
             outgoing: Outgoing::default(),
         };
         let mut task = Self { record, private };
@@ -153,6 +159,12 @@ impl Task {
             NotifyPolicy::Silent
         }));
         task
+    }
+
+    /// Whether `draft` asks for this task again.
+    pub fn repeats(&self, draft: &TaskDraft) -> bool {
+        self.record.task == summary(&draft.text)
+            && self.private.requester.caller.owner == draft.requester.caller.owner
     }
 
     pub fn is_active(&self) -> bool {
@@ -198,7 +210,13 @@ impl Task {
         (self.record.status, self.record.ended_at) = (status, Some(now));
         self.record.terminal_summary = result.as_deref().map(summary);
         self.record.error = error.as_deref().map(summary);
+        (self.private.answer, self.private.is_resting) = (None, false);
         self.repair_cleanup();
+        // A job that has nothing to report is not announced.
+        let result = result.filter(|result| !text::is_no_reply(result));
+        if status == TaskStatus::Succeeded && result.is_none() && self.is_scheduled() {
+            self.record.delivery_status = DeliveryStatus::NotApplicable;
+        }
         self.keep_for_delivery(result);
     }
 
@@ -233,18 +251,46 @@ impl Task {
         }
     }
 
-    pub fn follow_run(&mut self, news: &RunNews, now: i64) {
+    pub fn follow_run(&mut self, run: RunId, news: &RunNews, now: i64) {
         match news {
             RunNews::Progress(progress) => self.progress(progress, now),
             RunNews::Ended(..) if self.is_scheduled() => {}
             RunNews::Ended(RunOutcome::Answered, answer) => {
-                self.end(TaskOutcome::Succeeded(answer.clone().unwrap_or_default()), now);
+                self.private.answer = answer.clone().or(self.private.answer.take());
+                self.private.is_resting = self.record.run_id == Some(run);
             }
             RunNews::Ended(RunOutcome::Failed { error }, _) => {
                 self.end(TaskOutcome::Failed(error.clone()), now)
             }
             RunNews::Ended(RunOutcome::Aborted { cause }, _) => self.end(aborted(*cause), now),
         }
+    }
+
+    /// A result of one of its own children has given a child another run.
+    pub fn wake(&mut self, run: RunId) {
+        if self.is_active() {
+            (self.record.run_id, self.private.is_resting) = (Some(run), false);
+        }
+    }
+
+    /// Ends a resting child that has nothing more to wait for. What it said while it still had
+    /// children was only an interim answer.
+    pub fn conclude(&mut self, was_cut_short: bool, now: i64) {
+        if self.private.is_resting {
+            let answer = self.private.answer.clone().unwrap_or_default();
+            self.end(
+                if was_cut_short { TaskOutcome::Cancelled } else { TaskOutcome::Succeeded(answer) },
+                now,
+            );
+        }
+    }
+
+    /// Whether its requester has yet to hear how it ends.
+    pub fn is_awaited(&self) -> bool {
+        matches!(
+            self.record.delivery_status,
+            DeliveryStatus::Pending | DeliveryStatus::SessionQueued
+        )
     }
 
     /// Takes note of whether anything is doing its work. `owner_is_dead` is proof that nothing will.

@@ -55,11 +55,12 @@ async fn spawn(tasks: LateTasks, arguments: Spawn, run: RunContext) -> Result<St
         return Err(format!("no `{other}` child can be started here; valid: subagent").into());
     }
     let (tasks, input) = (tasks.get()?, run.input());
-    let new = NewTask {
-        label: label.map(Into::into),
-        timeout: run_timeout_seconds.map(Duration::from_secs),
-        ..NewTask::new(task)
-    };
+    // A model can shorten the operator's limit, and not lift it.
+    let limit = tasks.sessions.config.queue.run_timeout;
+    let timeout = run_timeout_seconds
+        .map(Duration::from_secs)
+        .filter(|asked| limit.is_zero() || *asked < limit);
+    let new = NewTask { label: label.map(Into::into), timeout, ..NewTask::new(task) };
     let record = tasks.spawn(run.session(), &input.caller, Some(input), new).await?;
     // A stop that came while the child was being recorded has missed it.
     if run.is_aborted() {

@@ -86,6 +86,11 @@ impl Shared {
             task: new.tracked.then(|| TaskLink::Work(TaskId::generate())),
         };
         validate::input(&input, limits)?;
+        if input.id.as_str().starts_with("task:") {
+            return Err(Error::Invalid(
+                "input ids that start with `task:` are the task ledger's".into(),
+            ));
+        }
 
         let is_typed = input.origin == Origin::Person;
         is_typed.then(|| self.check_may_use(&input.lane, caller)).transpose()?;

@@ -136,7 +136,7 @@ impl<'a> Batch<'a> {
                 };
                 self.tx.follow_input(key, status, input.as_ref().map(|(input, _)| &**input))?;
             }
-            Change::Run(run, news) => self.tx.follow_run(*run, news)?,
+            Change::Run(run, news) => self.tx.follow_run(key, *run, news)?,
             Change::Append(run, message) => {
                 let values = params![session, row.last_message, run, now, Json(message)];
                 row.last_message = Some(self.append.insert(values)?);

@@ -11,8 +11,9 @@ use super::{
 use crate::{
     ledger::{Flaws, RunNews, Task, TaskDraft},
     types::{
-        Caller, Error, FlowId, FlowRecord, Input, InputStatus, Page, Paging, RunId, SessionKey,
-        SyncMode, TaskFilter, TaskId, TaskLink, TaskRecord, TaskRuntime, text,
+        Caller, Error, FlowId, FlowRecord, Input, InputState, InputStatus, Page, Paging, RunId,
+        SessionKey, SyncMode, TaskFilter, TaskId, TaskLink, TaskRecord, TaskRuntime, TaskStatus,
+        text,
     },
 };
 
@@ -161,6 +162,9 @@ impl Tx<'_> {
         else {
             return Ok(false);
         };
+        if task.private.is_resting {
+            return self.awaits_children(session);
+        }
         let mut query = self.db.prepare_cached(
             "SELECT state IN ('queued', 'steering', 'consumed') OR coalesce(run ->> 'id' = ?, 0)
              FROM sessions JOIN inputs ON session = sessions.id WHERE key = ? AND inputs.id = ?",
@@ -171,6 +175,18 @@ impl Tx<'_> {
             input.as_str()
         ];
         Ok(query.query_row(values, |row| row.get(0)).optional()?.unwrap_or(false))
+    }
+
+    /// The active task that `session` is the child session of.
+    fn active_child(&self, session: &SessionKey) -> Result<Option<Task>> {
+        Ok(self.tasks_where(CHILD, [session.as_str()])?.pop().filter(Task::is_active))
+    }
+
+    /// Whether a child's session has yet to hear how one of its own tasks ends.
+    fn awaits_children(&self, session: &SessionKey) -> Result<bool> {
+        let unsettled =
+            self.tasks_where("owner_key = ? AND +prune_at IS NULL", [session.as_str()])?;
+        Ok(unsettled.iter().any(Task::is_awaited))
     }
 
     /// The sessions above `session`, if it is a child's.
@@ -211,7 +227,7 @@ impl Tx<'_> {
         self.save_task(&task).map(|()| task)
     }
 
-    /// Stores `task` if `change` changes it, and lets its flow follow.
+    /// Stores `task` if `change` changes it, and lets its flow, its parent and its children follow.
     pub fn change_task<T>(
         &self,
         task: &mut Task,
@@ -221,7 +237,12 @@ impl Tx<'_> {
         let output = change(task);
         if *task != before {
             self.save_task(task)?;
+            self.spread(&before, task)?;
         }
+        Ok(output)
+    }
+
+    fn spread(&self, before: &Task, task: &Task) -> Result<()> {
         if let Some(flow) = task
             .record
             .parent_flow_id
@@ -230,7 +251,20 @@ impl Tx<'_> {
         {
             self.follow_flow(flow, Some(task))?;
         }
-        Ok(output)
+        // Nobody is left to use what the children of a child that went wrong come up with.
+        if before.is_active() && !task.is_active() && task.record.status != TaskStatus::Succeeded {
+            self.stop_descendants(task)?;
+        }
+        if before.is_awaited()
+            && !task.is_awaited()
+            && let Some(mut parent) = self.active_child(&task.record.owner_key)?
+            && !self.awaits_children(&task.record.owner_key)?
+        {
+            let was_cut_short =
+                parent.record.cancel_requested_at.is_some() || task.private.outgoing.quiet;
+            self.change_task(&mut parent, |parent| parent.conclude(was_cut_short, self.now))?;
+        }
+        Ok(())
     }
 
     fn save_task(&self, task: &Task) -> Result<()> {
@@ -317,15 +351,35 @@ impl Tx<'_> {
             }
             _ => return Ok(()),
         };
+        let read_by = status.run_id.filter(|_| status.state == InputState::Consumed);
+        if let (TaskLink::Result(_), Some(run)) = (link, read_by)
+            && let Some(mut parent) = self.active_child(session)?
+        {
+            self.change_task(&mut parent, |parent| parent.wake(run))?;
+        }
         self.change_task(&mut task, |task| match link {
             TaskLink::Work(_) => task.follow_input(status, self.now),
             TaskLink::Result(_) => task.follow_result(status),
         })
     }
 
-    pub(super) fn follow_run(&self, run: RunId, news: &RunNews) -> Result<()> {
-        for mut task in self.tasks_where("run_id = ? AND ended_at IS NULL", [run])? {
-            self.change_task(&mut task, |task| task.follow_run(news, self.now))?;
+    pub(super) fn follow_run(
+        &self,
+        session: &SessionKey,
+        run: RunId,
+        news: &RunNews,
+    ) -> Result<()> {
+        let mut tasks = self.tasks_where("run_id = ? AND ended_at IS NULL", [run])?;
+        // The run that follows this one in a child's session may be the task's already.
+        tasks.extend(self.active_child(session)?.filter(|child| child.record.run_id != Some(run)));
+        for mut task in tasks {
+            let is_waiting = task.record.runtime.is_child() && self.awaits_children(session)?;
+            self.change_task(&mut task, |task| {
+                task.follow_run(run, news, self.now);
+                if !is_waiting {
+                    task.conclude(false, self.now);
+                }
+            })?;
         }
         Ok(())
     }

@@ -79,7 +79,12 @@ impl Tasks {
             (Some(session), Some(input)) => {
                 let id =
                     task.record.run_id.map_or(input.clone(), |run| InputId::from(run.to_string()));
-                self.sessions.request(session, Cancel { id, by }).await.map(drop)
+                // A turn that only steered someone else's run cannot take that run with it.
+                let by = task.private.requester.caller.clone();
+                match self.sessions.request(session, Cancel { id, by }).await {
+                    Err(Error::Forbidden(_)) => Ok(()),
+                    result => result.map(drop),
+                }
             }
             _ => {
                 let end = |task: &mut Task, now| {

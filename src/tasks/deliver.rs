@@ -97,6 +97,7 @@ impl Tasks {
             (task.record.requester_session_key.clone(), (*task.private.requester).clone());
         if to.route.kind != RouteKind::Direct
             || task.private.outgoing.quiet
+            || self.sessions.is_authorized(&to) != Ok(true)
             || self.sessions.courier.channel(&to.route).is_none()
         {
             return false;

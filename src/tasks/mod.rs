@@ -17,6 +17,7 @@ use std::{collections::HashMap, sync::Arc};
 use parking_lot::Mutex;
 use tokio::{runtime, sync::Notify};
 
+#[cfg(feature = "cli")]
 pub(crate) use self::sweep::Survey;
 use self::tracked::Backing;
 pub use self::{spawn::NewTask, tracked::Tracked};

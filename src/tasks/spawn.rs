@@ -11,14 +11,14 @@ use crate::{
     store::Tx,
     types::{
         Caller, Error, FlowId, Input, InputId, NewInput, NotifyPolicy, Origin, Route, SessionKey,
-        TaskLink, TaskOutcome, TaskRecord, TaskRuntime, time,
+        TaskId, TaskLink, TaskOutcome, TaskRecord, TaskRuntime, time,
     },
 };
 
 /// Work to start or to record as a task. A `&str`, `String` or [`NewInput`] converts into one.
 ///
 /// The input's text is the task. Its route, sender, permissions, tenant and context are the
-/// requester's: the result comes back under them.
+/// requester's: the result comes back under them. With an id, a spawn is safe to repeat.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[must_use]
@@ -103,6 +103,9 @@ impl Tasks {
     ) -> Result<TaskRecord, Error> {
         let (mut draft, asked) = self.draft(TaskRuntime::Subagent, parent, by, &new)?;
         draft.requester = requester.map_or(draft.requester, |input| Arc::new(input.pattern()));
+        if new.input.id.is_some() {
+            draft.id = TaskId::named(parent, &asked.id);
+        }
         let agent = new.agent.as_deref().unwrap_or(parent.agent());
         self.sessions.check_agent(agent)?;
         let child: SessionKey = format!("agent:{agent}:subagent:{}", draft.id).parse()?;
@@ -132,8 +135,13 @@ impl Tasks {
     ) -> Result<TaskRecord, Error> {
         // Until the input is stored, this is all that the task has behind it.
         let _backing = self.back(draft.id.clone());
-        let limits = self.sessions.config.tasks;
+        let (limits, id) = (self.sessions.config.tasks, draft.id.clone());
         let create = self.sessions.store.edit(move |tx| {
+            if let Some(earlier) = tx.task(&id)? {
+                let conflict =
+                    || Error::Conflict("that id was already used for another task".into());
+                return earlier.repeats(&draft).then_some((earlier, false)).ok_or_else(conflict);
+            }
             let parent = &draft.session;
             for (count, limit, setting) in [
                 (tx.lineage(parent)?.len(), limits.max_depth, "tasks.max_depth"),
@@ -145,9 +153,12 @@ impl Tasks {
                     )));
                 }
             }
-            create(tx, draft)
+            create(tx, draft).map(|task| (task, true))
         });
-        let record = create.await?.record;
+        let (Task { record, .. }, is_new) = create.await?;
+        if !is_new {
+            return Ok(record);
+        }
         match self.sessions.submit(&child, arrival).await {
             Ok(_) => {
                 Ok(self.find(record.task_id.as_str()).await.map_or(record, |task| task.record))

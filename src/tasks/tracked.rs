@@ -44,6 +44,11 @@ impl Tasks {
         by: &Caller,
         new: NewTask,
     ) -> Result<Tracked, Error> {
+        if new.input.id.is_some() {
+            return Err(Error::Invalid(
+                "the host's own work cannot be repeated by id; leave it out".into(),
+            ));
+        }
         self.track_draft(self.draft(TaskRuntime::Host, session, by, &new)?.0).await
     }
 

@@ -117,6 +117,15 @@ macro_rules! generated {
 }
 generated!(InputId, TaskId, FlowId, JobId);
 
+impl TaskId {
+    /// The id of the task that `session` asks for under an idempotency key.
+    pub(crate) fn named(session: &SessionKey, key: &InputId) -> Self {
+        Uuid::new_v5(&Uuid::NAMESPACE_OID, format!("{session}\n{key}").as_bytes())
+            .to_string()
+            .into()
+    }
+}
+
 impl LaneName {
     /// The row that the background budget has in diagnostics. No lane may take the name.
     pub(crate) fn background() -> Self {

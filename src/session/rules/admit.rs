@@ -222,7 +222,7 @@ impl Decision<'_> {
         settings
     }
 
-    fn check_room(&self, Arrival { input, overload, .. }: &Arrival) -> Result<(), Error> {
+    fn check_room(&self, Arrival { input, intent, overload, .. }: &Arrival) -> Result<(), Error> {
         overload.clone().map_or(Ok(()), Err)?;
         if self.facts.draining.is_some() {
             return Err(Error::ShuttingDown);
@@ -232,7 +232,10 @@ impl Decision<'_> {
         }
         let limit = self.config.limits.waiting_per_session;
         let held = |entry: &Entry| entry.folded.len().max(1);
-        if self.state.inbox.iter().map(held).sum::<usize>() >= limit {
+        // A note needs no turn, so it does not wait for the queue to drain.
+        if !matches!(intent, Intent::Note)
+            && self.state.inbox.iter().map(held).sum::<usize>() >= limit
+        {
             return Err(Error::Overloaded { limit, setting: "limits.waiting_per_session" });
         }
         Ok(())

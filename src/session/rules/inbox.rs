@@ -93,7 +93,7 @@ pub(crate) struct Run {
     /// The calls with no result yet, in the assistant's order.
     pub calls: Vec<ToolCall>,
     pub questions: Vec<OpenQuestion>,
-    /// Whether it is a background task's work, which the ledger follows.
+    /// Whether it has to do with a background task, so that the ledger follows it.
     pub is_task: bool,
     pub last_answer: Option<Arc<str>>,
 }

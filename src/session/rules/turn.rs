@@ -12,7 +12,7 @@ use crate::{
     store::{Change, Content},
     types::{
         AbortCause, Error, EventKind, Input, InputId, InputState, InputStatus, Message, Mode,
-        Origin, Prompt, Reply, RunId, RunOutcome, TaskLink, ToolCall, ToolResult, ToolStatus, text,
+        Origin, Prompt, Reply, RunId, RunOutcome, ToolCall, ToolResult, ToolStatus, text,
     },
 };
 
@@ -129,7 +129,7 @@ impl Decision<'_> {
             self.record(InputStatus { linked_to: Some(input.id.clone()), ..summarized });
         }
         self.record(status.clone());
-        run.is_task |= matches!(status.task, Some(TaskLink::Work(_)));
+        run.is_task |= status.task.is_some();
         run.unanswered.push((input.clone(), status));
         input
     }
@@ -158,7 +158,9 @@ impl Decision<'_> {
 
     /// Records a finished answer to all that the run has consumed and not yet answered.
     pub(super) fn answer(&mut self, run: &mut Run, text: &Arc<str>) {
-        let is_silent = run.is_unasked(Origin::Heartbeat) && text::is_no_reply(text);
+        let is_silent = !matches!(run.lead.origin, Origin::Person | Origin::Summary)
+            && run.is_unasked(run.lead.origin)
+            && text::is_no_reply(text);
         let answered = std::mem::take(&mut run.unanswered);
         let says_something = !text.trim().is_empty();
         // Nobody waits on a summary, so a person's input carries the reply if there is one.
@@ -170,7 +172,7 @@ impl Decision<'_> {
             inputs: answered.iter().map(|(input, _)| input.id.clone()).collect(),
         });
         if says_something {
-            run.last_answer = Some(text.clone());
+            run.last_answer = (!is_silent).then(|| text.clone()).or(run.last_answer.take());
             let message = Message::Assistant { text: text.clone(), calls: Vec::new() };
             self.out.changes.push(Change::Append(run.id, message));
         }
