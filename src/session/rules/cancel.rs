@@ -160,7 +160,9 @@ impl State {
 }
 
 fn check_not_in_transit(entry: &Entry, id: &InputId) -> Result<(), Error> {
-    if entry.is_in_transit() { Err(too_late(id, "being delivered")) } else { Ok(()) }
+    // A note is already as good as in the transcript.
+    let is_going = entry.is_in_transit() || entry.stage == Stage::Dormant;
+    if is_going { Err(too_late(id, "being delivered")) } else { Ok(()) }
 }
 
 pub(super) fn too_late(id: &InputId, standing: impl std::fmt::Display) -> Error {
