@@ -4,7 +4,8 @@ use super::Handle;
 use crate::{
     config::LaneLimit,
     session::{Cancel, Erase, Rearrange, Rearrangement, Stop},
-    types::{Cancelled, Error, InputId, InputStatus, LaneName, Receipt, Stopped},
+    store::Tx,
+    types::{Cancelled, Error, InputId, InputStatus, LaneName, Receipt, SessionKey, Stopped},
 };
 
 impl Handle {
@@ -98,19 +99,23 @@ impl Handle {
         Ok(receipts)
     }
 
-    /// Deletes an idle session with its transcript, inputs, events and ended tasks. It is for admins.
+    /// Deletes an idle session with its transcript, inputs, events and ended tasks, and likewise
+    /// the sessions of its subagents. It is for admins.
+    ///
+    /// It is refused while any of them is busy, or has an active task or a cron job.
     pub async fn delete_session(&self, session: impl AsRef<str>) -> Result<(), Error> {
-        let key = self.all_sessions().read_key(session.as_ref())?;
-        let session = key.clone();
-        let active =
-            self.all_sessions().store.view(move |tx| Ok(tx.recent_tasks(&session, i64::MAX, 1)?));
-        if let Some(task) = active.await?.first() {
-            return Err(Error::Conflict(format!(
-                "session `{key}` has the active task `{}`; cancel that first",
-                task.task_id
-            )));
+        self.caller.check_admin("delete a session")?;
+        let sessions = self.all_sessions();
+        let key = sessions.read_key(session.as_ref())?;
+        let family = sessions.store.view(move |tx| deletable_family(tx, key)).await?;
+        // Children go first, so that after a failure the ledger still leads to all that is left.
+        for key in family.iter().rev() {
+            match sessions.request(key, Erase(self.caller.clone())).await {
+                Err(Error::NotFound(_)) if family.len() > 1 => {}
+                erased => erased?,
+            }
         }
-        self.all_sessions().request(&key, Erase(self.caller.clone())).await
+        Ok(())
     }
 
     /// Changes a lane's limit. If it is lowered, work that has a slot finishes. It is for admins.
@@ -121,4 +126,24 @@ impl Handle {
         self.all_sessions().lanes.set_limit(&lane, limit);
         Ok(())
     }
+}
+
+/// A session and its descendants' sessions, parents first, if nothing keeps any of them.
+fn deletable_family(tx: &Tx<'_>, root: SessionKey) -> Result<Vec<SessionKey>, Error> {
+    let (mut family, mut unseen) = (Vec::new(), vec![root]);
+    while let Some(key) = unseen.pop() {
+        let refuse = |why: &str| Err(Error::Conflict(format!("session `{key}` {why}")));
+        if let Some(task) = tx.recent_tasks(&key, i64::MAX, 1)?.first() {
+            return refuse(&format!("has the active task `{}`; cancel that first", task.task_id));
+        }
+        if let Some(job) = tx.job_in(&key)? {
+            return refuse(&format!("has the cron job `{}`; remove that first", job.record.job_id));
+        }
+        if tx.activity(&key)?.is_busy {
+            return Err(Error::busy(&key));
+        }
+        unseen.extend(tx.children(&key)?.into_iter().filter_map(|it| it.record.child_session_key));
+        family.push(key);
+    }
+    Ok(family)
 }

@@ -58,6 +58,11 @@ impl Tx<'_> {
         self.jobs_where("running", [])
     }
 
+    /// The oldest job that belongs to a session.
+    pub fn job_in(&self, key: &SessionKey) -> Result<Option<Job>> {
+        Ok(self.jobs_where("record ->> 'session' = ? ORDER BY row LIMIT 1", [key.as_str()])?.pop())
+    }
+
     /// Up to `limit` of the jobs that are not running, each with when it is due, soonest first.
     pub fn next_jobs(&self, limit: u32) -> Result<Vec<(JobId, i64)>> {
         let mut query = self.db.prepare_cached(

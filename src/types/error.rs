@@ -85,6 +85,10 @@ impl Error {
         Self::NotFound(format!("there is no session `{key}`"))
     }
 
+    pub(crate) fn busy(key: &SessionKey) -> Self {
+        Self::Conflict(format!("session `{key}` is busy; stop it, then delete it"))
+    }
+
     pub(crate) fn no_input(key: &SessionKey, id: &InputId) -> Self {
         Self::NotFound(format!("session `{key}` has no input `{}`", text::line(id.as_str(), 80)))
     }

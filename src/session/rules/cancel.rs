@@ -83,9 +83,7 @@ impl Request for Erase {
         let key = decision.key;
         self.0.check_admin("delete a session")?;
         if !decision.is_idle() || !decision.state.inbox.is_empty() || !decision.out.is_blank() {
-            return Err(Error::Conflict(format!(
-                "session `{key}` is busy; stop it, then delete it"
-            )));
+            return Err(Error::busy(key));
         }
         if !decision.is_stored {
             return Err(Error::no_session(key));
