@@ -83,7 +83,7 @@ impl Run {
                     () = seat.ready() => persist(|| self.submit()).await?,
                 }
             }
-            persist(|| self.follow()).await
+            persist(|| self.follow(&seat)).await
         };
         let outcome = match work.await {
             Ok(outcome) => outcome,
@@ -110,13 +110,18 @@ impl Run {
     }
 
     /// Waits until nothing of the run is left, and stops what is if that is called for.
-    async fn follow(&self) -> Result<TaskOutcome, Error> {
+    async fn follow(&self, seat: &Seat) -> Result<TaskOutcome, Error> {
         let sessions = &self.scheduler.sessions;
         let (mut watched, _) = turn_of(&self.job.record, self.tracked.id())?;
         let (mut is_cancelled, mut is_late, mut stopped) = (false, false, Vec::new());
         loop {
             let mut events = sessions.feed.subscribe(Some(watched.clone()));
-            let Standing { busy, outcome, turn_failed, deadline, .. } = self.standing().await?;
+            let Standing { busy, outcome, turn_failed, waits_for_session, deadline, .. } =
+                self.standing().await?;
+            // Otherwise one busy session's jobs could fill the lane and stall all others.
+            if waits_for_session {
+                seat.close();
+            }
             match (busy, outcome) {
                 (None, Some(_)) if is_late => return Ok(TaskOutcome::TimedOut),
                 (None, Some(outcome)) => return Ok(outcome),

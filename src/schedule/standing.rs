@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use crate::{
     store::Tx,
-    types::{Error, InputId, JobRecord, Message, SessionKey, TaskId, TaskOutcome, text},
+    types::{
+        Error, InputId, InputState, JobRecord, Message, SessionKey, TaskId, TaskLink, TaskOutcome,
+        Wait, text,
+    },
 };
 
 /// The session and the input of a run's turn.
@@ -16,6 +19,9 @@ pub(super) fn turn_of(job: &JobRecord, task: &TaskId) -> Result<(SessionKey, Inp
     Ok((session, format!("task:{task}").into()))
 }
 
+/// Final answers, or how the turn ended that should have made one of a descendant's result.
+type Output = Result<Vec<Arc<str>>, TaskOutcome>;
+
 pub(super) struct Standing {
     /// A session in which something of the run has yet to happen.
     pub busy: Option<SessionKey>,
@@ -23,6 +29,8 @@ pub(super) struct Standing {
     pub outcome: Option<TaskOutcome>,
     /// Its turn has gone wrong, so any descendants work for nothing.
     pub turn_failed: bool,
+    /// Its turn is queued behind other work in its session.
+    pub waits_for_session: bool,
     /// When its timeout ends the wait for its descendants.
     pub deadline: Option<i64>,
     /// The sessions that were made for it.
@@ -34,15 +42,25 @@ impl Standing {
         let (session, input) = turn_of(job, task)?;
         let record = tx.task(task)?.map(|task| task.record);
         let is_cancelled = record.as_ref().is_some_and(|task| task.cancel_requested_at.is_some());
-        let outcome = match tx.input_status(&session, &input)? {
+        let status = tx.input_status(&session, &input)?;
+        let waits_for_session = status.as_ref().is_some_and(|status| {
+            status.state == InputState::Queued && status.reason != Some(Wait::LaneFull)
+        });
+        let outcome = match status {
             Some(status) => status.task_outcome(),
             None if is_cancelled => Some(TaskOutcome::Cancelled),
             None => Some(TaskOutcome::Lost("the service stopped before it had begun".into())),
         };
         let busy = outcome.is_none().then(|| session.clone());
         let turn_failed = !matches!(outcome, None | Some(TaskOutcome::Succeeded(_)));
-        let mut standing =
-            Self { busy, outcome, turn_failed, deadline: None, own_sessions: Vec::new() };
+        let mut standing = Self {
+            busy,
+            outcome,
+            turn_failed,
+            waits_for_session,
+            deadline: None,
+            own_sessions: Vec::new(),
+        };
         if !job.isolated {
             return Ok(standing);
         }
@@ -51,10 +69,13 @@ impl Standing {
         if has_descendants && matches!(standing.outcome, Some(TaskOutcome::Succeeded(_))) {
             let limit = record.and_then(|task| task.started_at).zip(job.timeout);
             standing.deadline = limit.map(|(start, timeout)| start + timeout.as_millis() as i64);
-            standing.outcome = Some(match output.as_slice() {
+            standing.outcome = Some(match output {
                 _ if is_cancelled => TaskOutcome::Cancelled,
-                [] => TaskOutcome::Failed("its subagents ended with no result".into()),
-                parts => TaskOutcome::Succeeded(parts.join("\n\n").into()),
+                Err(outcome) => outcome,
+                Ok(parts) if parts.is_empty() => {
+                    TaskOutcome::Failed("its subagents ended with no result".into())
+                }
+                Ok(parts) => TaskOutcome::Succeeded(parts.join("\n\n").into()),
             });
         }
         Ok(standing)
@@ -62,26 +83,48 @@ impl Standing {
 
     /// Looks at a session and all below it, and returns their newest answer's number and their
     /// final output. An answer is stale if one below came after it.
-    fn visit(&mut self, tx: &Tx<'_>, session: SessionKey) -> Result<(i64, Vec<Arc<str>>), Error> {
+    fn visit(&mut self, tx: &Tx<'_>, session: SessionKey) -> Result<(i64, Output), Error> {
         let (activity, children) = (tx.activity(&session)?, tx.children(&session)?);
         let awaits_child = children.iter().any(|it| it.is_active() || it.due_at().is_some());
         if activity.is_busy || awaits_child {
             self.busy.get_or_insert_with(|| session.clone());
         }
-        self.own_sessions.push(session);
-        let (mut newest, mut output) = (0, Vec::new());
+        self.own_sessions.push(session.clone());
+        let (mut newest, mut output) = (0, Ok(Vec::new()));
         for child in children.into_iter().filter_map(|child| child.record.child_session_key) {
             let (number, parts) = self.visit(tx, child)?;
             newest = newest.max(number);
-            output.extend(parts);
+            output = output.and_then(|earlier| Ok([earlier, parts?].concat()));
+        }
+        if let Some((number, _)) = activity.last
+            && let Some(outcome) = failed_follow_up(tx, &session, number)?
+        {
+            return Ok((newest.max(number), Err(outcome)));
         }
         Ok(match activity.last {
             Some((number, Message::Assistant { text, calls }))
                 if number > newest && calls.is_empty() && !text::is_no_reply(&text) =>
             {
-                (number, vec![text])
+                (number, Ok(vec![text]))
             }
             _ => (newest, output),
         })
     }
+}
+
+/// How the turn with the message `last` ended, if it read a task's result and gave no answer.
+fn failed_follow_up(
+    tx: &Tx<'_>,
+    session: &SessionKey,
+    last: i64,
+) -> Result<Option<TaskOutcome>, Error> {
+    for input in tx.last_read(last)? {
+        let status = tx.input_status(session, &input)?;
+        let result = status.filter(|status| matches!(status.task, Some(TaskLink::Result(_))));
+        match result.and_then(|status| status.task_outcome()) {
+            None | Some(TaskOutcome::Succeeded(_)) => {}
+            failure => return Ok(failure),
+        }
+    }
+    Ok(None)
 }

@@ -165,6 +165,20 @@ impl Tx<'_> {
         Ok(query.query_row([key.as_str()], activity).optional()?.unwrap_or_default())
     }
 
+    /// The inputs that the last user message was made from, at or before the message `from`.
+    pub fn last_read(&self, from: i64) -> Result<Vec<InputId>> {
+        let mut query = self.db.prepare_cached(
+            "WITH RECURSIVE chain (id) AS (
+                 VALUES (?) UNION ALL
+                 SELECT previous FROM messages JOIN chain USING (id) WHERE message ->> 'role' != 'user'
+             )
+             SELECT message -> 'inputs' FROM messages JOIN chain USING (id)
+             WHERE message ->> 'role' = 'user'",
+        )?;
+        let inputs = query.query_row([from], |row| row.get::<_, Json<_>>(0)).optional()?;
+        Ok(inputs.map(|json| json.0).unwrap_or_default())
+    }
+
     /// The children that a session has spawned, ended or not, oldest first.
     pub fn children(&self, key: &SessionKey) -> Result<Vec<Task>> {
         let mut tasks = self.tasks_where("owner_key = ? ORDER BY row", [key.as_str()])?;
