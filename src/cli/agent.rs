@@ -28,7 +28,7 @@ pub(super) async fn run(
     format: Format,
 ) -> Result<()> {
     let limit = config.limits.text_bytes;
-    let service = Service::find_or_embed_briefly(config).await?;
+    let service = Service::find_or_embed_for_a_turn(config).await?;
     let printed = converse(&service, key, message, limit, format).await;
     printed.and(service.close().await)
 }
@@ -142,7 +142,8 @@ impl Attendant<'_> {
             Service::Embedded(handle) => Some(handle),
             _ => None,
         };
-        if embedded.is_some() && self.is_cancelled {
+        if let Some(handle) = embedded.filter(|_| self.is_cancelled) {
+            _ = subagents::warn_of_other_turns(handle, self.key).await;
             return self.service.stop(self.key).await.map(drop);
         }
         self.subagents

@@ -54,8 +54,14 @@ impl Service {
         Self::find(config)?.embed().await
     }
 
-    /// Like [`Self::find_or_embed`], for a command that would not see others' work to its end.
+    /// Like [`Self::find_or_embed`], for a command that changes one thing. It starts no run.
     pub async fn find_or_embed_briefly(mut config: Config) -> Result<Self> {
+        (config.cron.enabled, config.heartbeat, config.starts_no_runs) = (false, None, true);
+        Self::find_or_embed(config).await
+    }
+
+    /// Like [`Self::find_or_embed`], for a command that sees only its own turn to its end.
+    pub async fn find_or_embed_for_a_turn(mut config: Config) -> Result<Self> {
         (config.cron.enabled, config.heartbeat) = (false, None);
         let service = Self::find(config)?;
         if let Self::Stored(Some(store), config) = &service {

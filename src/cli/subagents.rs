@@ -1,13 +1,22 @@
 //! What `agent` and `chat` do about the subagents that their turns start.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Duration,
+};
 
 use anyhow::Result;
 
-use super::{output, service::Service};
+use super::{
+    output,
+    service::{Service, pages},
+};
 use crate::{
     service::Handle,
-    types::{Paging, SessionKey, TaskFilter, TaskId, TaskRecord, TaskRuntime, TaskStatus, text},
+    types::{
+        InputState, Origin, Paging, SessionKey, TaskFilter, TaskId, TaskRecord, TaskRuntime,
+        TaskStatus, text,
+    },
 };
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
@@ -60,8 +69,25 @@ pub(super) fn wind_down(handle: &Handle, key: &SessionKey) {
                 }
             }
         }
+        _ = warn_of_other_turns(&handle, &key).await;
         handle.shutdown().await;
     });
+}
+
+/// Names the sessions other than `key` in which a task's result has started a turn that goes on.
+pub(super) async fn warn_of_other_turns(handle: &Handle, key: &SessionKey) -> Result<()> {
+    let open = pages(None, async |paging| Ok(handle.open_inputs(None, paging).await?)).await?;
+    let woken = open.iter().flatten().filter(|record| {
+        record.session != *key
+            && record.status.state == InputState::Consumed
+            && record.input.origin == Origin::Internal
+    });
+    for session in BTreeSet::from_iter(woken.map(|record| record.session.short())) {
+        output::aside(&format!(
+            "note: the turn that a task's result started in session `{session}` will be cut off after `queue.shutdown_grace`"
+        ));
+    }
+    Ok(())
 }
 
 /// Says so if an embedded system is about to drain with subagents at work.

@@ -68,6 +68,9 @@ pub struct Config {
     /// The names of all the channels, the host's included. They are set when the service starts.
     #[serde(skip)]
     pub(crate) served: Vec<String>,
+    /// Inputs stay queued for the next start. It is for a process that would not see a run to its end.
+    #[serde(skip)]
+    pub(crate) starts_no_runs: bool,
     /// Texts that make a session panic when it starts their turn. Only a script sets any.
     #[cfg(feature = "script")]
     #[serde(skip)]

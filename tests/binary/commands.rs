@@ -160,7 +160,9 @@ async fn changes_work_up_and_down_but_a_resend_needs_the_service() {
 async fn a_brief_command_does_not_start_inputs_that_wait_to_resume() {
     let site = Site::with("queue.on_restart = 'resume'");
     site.crash_with(&["a"]).await;
-    assert_has(&site.error(&["sessions", "delete", "other"]).await, "start `turnlane serve`");
+    assert_has(&site.error(&["agent", "-m", "hi"]).await, "start `turnlane serve`");
+    site.ok(&["tasks", "maintenance", "--apply"]).await;
+    assert_eq!(site.json(&["inputs", "show", "a"]).await["state"], "queued");
     assert_eq!(site.serve().await.outcome("main", "a").await["state"], "answered");
 }
 

@@ -3,7 +3,7 @@
 //! | Word | |
 //! |---|---|
 //! | `hold` | says `holding `, and `released` once the test lets it |
-//! | `linger` | says `holding `, and never finishes |
+//! | `linger` | says `holding `, and never finishes; so does the news that `linger everywhere` was cut off |
 //! | `spawn` | calls `sessions_spawn` for each part of the rest, with `; ` between them |
 //! | `ask` | calls `ask_user` |
 //! | `tools` | calls two tools that do not exist |
@@ -62,6 +62,7 @@ async fn complete(gate: web::Data<Semaphore>, request: web::Json<Value>) -> Http
         json!({"index": index, "id": format!("call-{index}"), "function": function})
     };
     let (word, tasks) = text.split_once(' ').unwrap_or((text, "count them"));
+    let word = if text.contains("\"linger everywhere\" was cut off") { "linger" } else { word };
     let first = match word {
         _ if last["role"] == "tool" => json!({"content": format!("the tool said: {text}")}),
         "hold" | "linger" => json!({"content": "holding "}),

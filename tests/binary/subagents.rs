@@ -138,3 +138,41 @@ async fn on_a_service_agent_records_its_task_and_leaves_children_running() {
     let counts = site.json(&["status"]).await;
     assert_eq!(counts["tasks"]["byRuntime"], json!({"subagent": 1, "cli": 1}));
 }
+
+#[tokio::test]
+async fn a_brief_command_leaves_a_childs_news_for_the_next_service() {
+    let site = Site::new();
+    let server = site.serve().await;
+    server.ask("main", json!({"text": "spawn linger on"})).await;
+    let child = task_with(&server, "linger on", "status", "running").await;
+    server.kill().await;
+
+    let history = site.json(&["sessions", "history", "main"]).await;
+    site.ok(&["cron", "add", "-m", "hi", "--every", "1d"]).await;
+    site.ok(&["tasks", "maintenance", "--apply"]).await;
+    assert_eq!(site.json(&["tasks", "show", id(&child)]).await["status"], "lost");
+    assert_eq!(site.json(&["sessions", "history", "main"]).await, history);
+
+    let server = site.serve().await;
+    task_with(&server, "linger on", "deliveryStatus", "delivered").await;
+    let news = format!("task:{}:result:0", id(&child));
+    assert_eq!(server.outcome("main", &news).await["state"], "answered");
+}
+
+#[tokio::test]
+async fn agent_names_another_session_whose_turn_it_cuts_off() {
+    let site = Site::with("queue.shutdown_grace = '1s'");
+    let server = site.serve().await;
+    server.ask("other", json!({"text": "spawn linger everywhere"})).await;
+    task_with(&server, "linger everywhere", "status", "running").await;
+    server.kill().await;
+
+    let agent = site.spawn(&["agent", "-m", "hold"]);
+    let is_woken = async || {
+        let open = site.json(&["inputs", "list", "--session", "other"]).await;
+        (open[0]["state"] == "consumed").then_some(())
+    };
+    eventually("the other session's turn", is_woken).await;
+    site.model.release();
+    assert_has(&agent.end().await.stderr, "in session `other` will be cut off");
+}

@@ -98,7 +98,7 @@ impl Tasks {
     async fn change(&self, lookup: &str, change: Change) -> Result<()> {
         let call = async |service: &Service| service.change_task(lookup, change).await;
         let task = match change {
-            // It never embeds: this command's exit would cut off the turn that the result starts.
+            // It never embeds: no turn could read the result before this command's exit.
             Change::Retry => call(&Service::find(self.config.clone())?).await?,
             _ => self.write(call).await?,
         };

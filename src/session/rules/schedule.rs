@@ -19,7 +19,9 @@ impl State {
 impl Decision<'_> {
     /// The entry that should have a slot now.
     pub(super) fn next_turn(&mut self) -> Option<&Entry> {
-        let is_free = self.state.run.is_none() && self.facts.draining.is_none();
+        let is_free = self.state.run.is_none()
+            && self.facts.draining.is_none()
+            && !self.config.starts_no_runs;
         let head = self.state.head().filter(|_| is_free && !self.facts.jobs.go_first(self.state));
         let free_since = self.state.free_since.take();
         if self.state.inbox[head?].stage != Stage::Due {
