@@ -40,7 +40,7 @@ async fn every_route_but_healthz_needs_the_token() {
     assert_eq!(answer(server.anonymous("GET /healthz")).await.unwrap().0, 200);
 
     let (routes, token) = (documented_routes(), &server.token);
-    assert_eq!(routes.len(), 32);
+    assert_eq!(routes.len(), 38);
     let wrong =
         [format!("Bearer {}", &token[1..]), format!("Bearer {token}0"), format!("Basic {token}")];
     for route in &routes {

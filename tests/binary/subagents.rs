@@ -94,7 +94,7 @@ async fn an_embedded_command_waits_for_children_and_shows_the_turn_that_they_cau
 async fn an_embedded_agent_waits_for_grandchildren_and_prints_one_json_object() {
     let site = Site::new();
     let agent = site.spawn(&["agent", "--json", "-m", "spawn spawn hold on"]);
-    agent.says("subagent \"spawn hold on\" succeeded").await;
+    agent.says("waiting for 1 subagent").await;
     site.model.release();
     let report: Value = serde_json::from_str(&agent.end().await.ok()).unwrap();
     assert_eq!(report["state"], "answered");
