@@ -3,7 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    command::{Command, Control, Cue, Part, Victim},
+    command::{Command, Control, Victim},
+    cue::{Cue, Part},
     promises::Presence,
     puppets::Wings,
     show,

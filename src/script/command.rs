@@ -2,16 +2,17 @@
 
 use std::{num::NonZeroUsize, str::FromStr, time::Duration};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
     cron::CronCommand,
+    cue::{self, Cue, Health, Part},
     tasks::TaskCommand,
     words::{Words, duration},
 };
 use crate::{
     Attachment, AttachmentSource, Background, LaneLimit, NewInput, Origin, Route, RouteKind,
-    ToolCall, store::Verdict,
+    store::Verdict,
 };
 
 #[rustfmt::skip]
@@ -95,43 +96,6 @@ pub(super) enum Control {
     Delete,
 }
 
-/// A part that the script plays. All but the last name their session first.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Part {
-    Model(String),
-    Runtime(String),
-    Tool(String, String),
-    Hook(String, String),
-    Work(String),
-}
-
-/// What a part is told to do.
-#[derive(Clone)]
-pub(super) enum Cue {
-    Says(String),
-    Calls(Vec<ToolCall>),
-    Streams(String),
-    Fails(String),
-    Panics,
-    Progress,
-    Parks,
-    Resumes,
-    Asks { text: String, approval: bool },
-    Confirms,
-    Doubts,
-    Returns,
-}
-
-/// How a puppet channel answers.
-#[derive(Clone, Copy)]
-pub(super) enum Health {
-    Works,
-    Fails,
-    /// It says that the failure is permanent.
-    Refuses,
-    Hangs,
-}
-
 pub(super) enum Victim {
     Session(String),
     Lane(String),
@@ -188,7 +152,10 @@ fn parse(words: &mut Words) -> Result<Command, String> {
                 words.next("the number of slots")?.parse().map_err(|e| format!("slots: {e}"))?;
             Command::Limit(lane, LaneLimit { slots, per_tenant: words.option("per_tenant")? })
         }
-        "model" | "tool" | "hook" | "runtime" => cue(verb, words)?,
+        "model" | "tool" | "hook" | "runtime" => {
+            let (part, cue) = cue::parse(verb, session(words)?, words)?;
+            Command::Cue(part, cue)
+        }
         "work" => Command::Work {
             name: words.next("the name")?,
             session: session(words)?,
@@ -318,74 +285,6 @@ fn control(verb: &str, words: &mut Words) -> Result<Command, String> {
         _ => Control::Cancel(words.next("the input")?),
     };
     Ok(Command::Control { session, control, from: words.option("from")? })
-}
-
-fn cue(verb: &str, words: &mut Words) -> Result<Command, String> {
-    let session = session(words)?;
-    let (part, actions): (_, &[_]) = match verb {
-        "model" => (Part::Model(session), &["says", "calls", "streams", "fails", "panics"]),
-        "hook" => (Part::Hook(session, words.next("the tool")?), &["allows", "denies", "panics"]),
-        "tool" => (
-            Part::Tool(session, words.next("the tool")?),
-            &[
-                "done",
-                "fails",
-                "panics",
-                "progress",
-                "streams",
-                "parks",
-                "resumes",
-                "asks",
-                "asks-approval",
-            ],
-        ),
-        _ => (
-            Part::Runtime(session),
-            &[
-                "says",
-                "streams",
-                "fails",
-                "panics",
-                "confirms",
-                "doubts",
-                "returns",
-                "asks",
-                "asks-approval",
-            ],
-        ),
-    };
-    let cue = match words.choice("action", actions)? {
-        "says" => Cue::Says(words.text()?),
-        "done" | "allows" => Cue::Says(words.text_or("done")),
-        "fails" | "denies" => Cue::Fails(words.text_or("the script said so")),
-        "calls" => Cue::Calls(calls(words.rest())?),
-        "streams" => Cue::Streams(words.text()?),
-        "asks" => Cue::Asks { text: words.text()?, approval: false },
-        "asks-approval" => Cue::Asks { text: words.text()?, approval: true },
-        "progress" => Cue::Progress,
-        "parks" => Cue::Parks,
-        "resumes" => Cue::Resumes,
-        "confirms" => Cue::Confirms,
-        "doubts" => Cue::Doubts,
-        "returns" => Cue::Returns,
-        _ => Cue::Panics,
-    };
-    Ok(Command::Cue(part, cue))
-}
-
-/// Each word is `tool` or `tool=ARGUMENTS`.
-fn calls(words: Vec<String>) -> Result<Vec<ToolCall>, String> {
-    let call = |word: &String| match word.split_once('=') {
-        Some((name, arguments)) => {
-            ToolCall { arguments: arguments.into(), ..ToolCall::new(name, &Value::Null) }
-        }
-        None => ToolCall::new(word, &json!({})),
-    };
-    if words.is_empty() {
-        Err("`calls` needs at least one tool".into())
-    } else {
-        Ok(words.iter().map(call).collect())
-    }
 }
 
 fn show(words: &mut Words) -> Result<Command, String> {

@@ -3,6 +3,7 @@
 mod act;
 mod command;
 mod cron;
+mod cue;
 mod file;
 mod promises;
 mod puppets;

@@ -8,7 +8,7 @@ use std::{
 
 use async_trait::async_trait;
 
-use super::{command::Part, puppets::Wings, task_promises::TaskPromises};
+use super::{cue::Part, puppets::Wings, task_promises::TaskPromises};
 use crate::{
     BoxError, Error, Event, EventKind, Input, InputId, InputState, LaneName, LaneView, Message,
     Paging, Receipt, RunContext, RunId, Runtime, SessionKey, Steerability, TranscriptEntry,

@@ -12,7 +12,8 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 
 use super::{
-    command::{Cue, Definition, Health, Part},
+    command::Definition,
+    cue::{Cue, Health, Part},
     promises::Promises,
     trace::{Trace, quote},
 };

@@ -6,7 +6,7 @@ use std::{collections::VecDeque, sync::Arc};
 use async_trait::async_trait;
 
 use super::{
-    command::{Cue, Part},
+    cue::{Cue, Part},
     puppets::{Wings, ending},
 };
 use crate::{BoxError, Handover, Input, RunContext, Runtime, Steerability};

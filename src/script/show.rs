@@ -2,11 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{
-    command::{Part, Show},
-    puppets::Wings,
-    trace::quote,
-};
+use super::{command::Show, cue::Part, puppets::Wings, trace::quote};
 use crate::{Error, Handle, LaneView, Message, Origin, Paging};
 
 pub(super) async fn show(handle: Handle, wings: Arc<Wings>, view: Show) -> Result<(), Error> {

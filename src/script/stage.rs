@@ -15,7 +15,8 @@ use tokio::{sync::Notify, task::JoinHandle};
 
 use super::{
     Customise, Failure,
-    command::{Command, Cue, Definition, Setup},
+    command::{Command, Definition, Setup},
+    cue::Cue,
     file::Script,
     promises::Witness,
     puppets::{PuppetChannel, PuppetHook, PuppetModel, PuppetTool, Wings},

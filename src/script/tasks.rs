@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{
-    command::{self, Cue, Part},
+    command,
+    cue::{Cue, Part},
     puppets::Wings,
     words::{Words, duration},
 };

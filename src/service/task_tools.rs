@@ -64,11 +64,7 @@ async fn spawn(tasks: LateTasks, arguments: Spawn, run: RunContext) -> Result<St
     let record = tasks.spawn(run.session(), &input.caller, Some(input), new).await?;
     // A stop that came while the child was being recorded has missed it.
     if run.is_aborted() {
-        let cancel = |task: &mut crate::ledger::Task, now| {
-            task.request_cancel(true, now);
-            Ok(())
-        };
-        tasks.change(record.task_id.as_str(), None, cancel).await?;
+        tasks.amend(&record.task_id, |task, now| task.request_cancel(true, now)).await?;
     }
     Ok(json!({"status": "accepted", "taskId": record.task_id, "childSessionKey": record.child_session_key}).to_string())
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Handle;
 use crate::{
     lane::Holding,
+    ledger::Task,
     tasks::{NewTask, Tasks, Tracked},
     types::{
         Audit, AuditFilter, Error, FlowChange, FlowRecord, FlowStatus, Maintenance, NotifyPolicy,
@@ -89,7 +90,7 @@ impl Handle {
         lookup: impl AsRef<str>,
         policy: NotifyPolicy,
     ) -> Result<TaskRecord, Error> {
-        let set = move |task: &mut crate::ledger::Task, _| {
+        let set = move |task: &mut Task, _| {
             task.set_policy(policy);
             Ok(())
         };

@@ -14,6 +14,7 @@ mod prune;
 mod read;
 mod schema;
 mod sql;
+mod task_changes;
 mod tasks;
 mod tx;
 mod upkeep;

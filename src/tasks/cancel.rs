@@ -87,11 +87,8 @@ impl Tasks {
                 }
             }
             _ => {
-                let end = |task: &mut Task, now| {
-                    task.end(TaskOutcome::Cancelled, now);
-                    Ok(())
-                };
-                self.change(task.record.task_id.as_str(), None, end).await.map(drop)
+                let end = |task: &mut Task, now| task.end(TaskOutcome::Cancelled, now);
+                self.amend(&task.record.task_id, end).await.map(drop)
             }
         }
     }

@@ -17,12 +17,11 @@ impl Tasks {
         id: InputId,
         text: String,
     ) -> Result<(), Error> {
-        if !self.send_direct(task, &id, &text).await {
-            if let Err(error) =
-                self.offer(task, id.clone(), text, None, task.private.outgoing.quiet).await
-            {
-                return self.attempt_failed(task, &error).await;
-            }
+        let is_quiet = task.private.outgoing.quiet;
+        if !self.send_direct(task, &id, &text).await
+            && let Err(error) = self.offer(task, id.clone(), text, None, is_quiet).await
+        {
+            return self.attempt_failed(task, &error).await;
         }
         self.record(task, move |task| task.notice_told(&id)).await
     }
@@ -138,11 +137,8 @@ impl Tasks {
     ) -> Result<(), Error> {
         for failures in 1.. {
             let fact = fact.clone();
-            let change = move |task: &mut Task, _| {
-                fact(task);
-                Ok(())
-            };
-            match self.change(task.record.task_id.as_str(), None, change).await {
+
+            match self.amend(&task.record.task_id, move |task, _| fact(task)).await {
                 Err(Error::Store(_)) => tokio::time::sleep(time::backoff(failures)).await,
                 result => return result.map(drop),
             }

@@ -62,6 +62,18 @@ impl Tasks {
         edit.await
     }
 
+    /// Makes a change that needs nobody's leave and cannot be refused.
+    pub async fn amend<C>(&self, id: &TaskId, change: C) -> Result<TaskRecord, Error>
+    where
+        C: FnOnce(&mut Task, i64) + Send + 'static,
+    {
+        let change = |task: &mut Task, now| {
+            change(task, now);
+            Ok(())
+        };
+        self.change(id.as_str(), None, change).await
+    }
+
     pub async fn find(&self, lookup: &str) -> Result<Task, Error> {
         let lookup = lookup.to_owned();
         self.sessions.store.view(move |tx| tx.find_task(&lookup)).await

@@ -168,9 +168,8 @@ impl Tasks {
                 let never_started = |task: &mut Task, now| {
                     task.set_policy(NotifyPolicy::Silent);
                     task.end(TaskOutcome::Cancelled, now);
-                    Ok(())
                 };
-                _ = self.change(record.task_id.as_str(), None, never_started).await;
+                _ = self.amend(&record.task_id, never_started).await;
                 Err(error)
             }
         }

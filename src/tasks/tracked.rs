@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{NewTask, Tasks, spawn};
 use crate::{
-    ledger::{Task, TaskDraft},
+    ledger::TaskDraft,
     types::{Caller, Error, RunId, SessionKey, TaskId, TaskOutcome, TaskRecord, TaskRuntime},
 };
 
@@ -70,13 +70,13 @@ impl Tracked {
     }
 
     pub(crate) async fn start_run(&self, run: Option<RunId>) -> Result<TaskRecord, Error> {
-        self.change(move |task, now| task.start(run, now)).await
+        self.tasks.amend(&self.id, move |task, now| task.start(run, now)).await
     }
 
     /// Says what the work is doing. It also says that it has begun.
     pub async fn progress(&self, progress: &str) -> Result<TaskRecord, Error> {
         let progress = progress.to_owned();
-        self.change(move |task, now| task.progress(&progress, now)).await
+        self.tasks.amend(&self.id, move |task, now| task.progress(&progress, now)).await
     }
 
     /// Says how the work ended. The first outcome stands, so after an error it is safe to repeat.
@@ -85,23 +85,12 @@ impl Tracked {
             let limit = self.tasks.sessions.config.limits.model_bytes;
             Error::check_size("the result", result.len(), limit, "limits.model_bytes")?;
         }
-        self.change(move |task, now| task.end(outcome, now)).await
+        self.tasks.amend(&self.id, move |task, now| task.end(outcome, now)).await
     }
 
     /// Waits until someone asks for the task to be cancelled. They wait in turn until it has ended.
     pub async fn cancelled(&self) {
         self.backing.cancel.cancelled().await;
-    }
-
-    async fn change(
-        &self,
-        change: impl FnOnce(&mut Task, i64) + Send + 'static,
-    ) -> Result<TaskRecord, Error> {
-        let change = move |task: &mut Task, now| {
-            change(task, now);
-            Ok(())
-        };
-        self.tasks.change(self.id.as_str(), None, change).await
     }
 }
 

@@ -154,3 +154,20 @@ async fn a_long_result_is_short_in_the_record_and_whole_for_the_parent() {
     soon(async { while service.history("chat", Paging::default()).await.is_err() {} }).await;
     assert!(service.transcript("chat").await[0].text().ends_with(&result));
 }
+
+#[actix_rt::test]
+async fn a_sweep_reads_no_record_that_is_not_due() {
+    let (handle, db, _state) = ledger().await;
+    // Reading any of these would be an error.
+    db.execute_batch(
+        "WITH RECURSIVE numbers (n) AS (VALUES (2) UNION ALL SELECT n + 1 FROM numbers WHERE n < 20000)
+         INSERT INTO task_runs
+         SELECT n, 'task-' || n, runtime, status, agent_id, owner_key, NULL, NULL, NULL, ended_at,
+                cleanup_after, iif(n % 2000, prune_at, 0), flaws, 'unreadable'
+         FROM numbers, task_runs WHERE row = 1;
+         INSERT INTO task_delivery_state SELECT row, NULL, 'unreadable' FROM task_runs WHERE row > 1;",
+    )
+    .unwrap();
+    handle.maintain().await.unwrap();
+    assert_eq!(handle.status().await.unwrap().tasks.tracked, 19_990);
+}
