@@ -94,7 +94,11 @@ impl Wings {
         self.with_waiting(|all| all.iter().find(|it| it.part == *part).map(|it| it.request.clone()))
     }
 
+    /// A session that really has the name goes ahead of a task's child session.
     fn resolve(&self, mut part: Part) -> Part {
+        if self.waiting_parts().contains(&part) {
+            return part;
+        }
         if let Part::Model(name) | Part::Runtime(name) | Part::Tool(name, _) | Part::Hook(name, _) =
             &mut part
         {
