@@ -141,7 +141,7 @@ pub struct RetentionConfig {
     /// How long a settled input can be read back, and its id is recognised.
     #[serde(with = "duration")]
     pub inputs: Duration,
-    /// How long a stored event can be caught up on.
+    /// How long a stored event can be caught up on. It is never longer than `inputs`.
     #[serde(with = "duration")]
     pub events: Duration,
     /// How long output that a channel has not taken is kept and tried again.

@@ -3,11 +3,13 @@
 use rusqlite::{CachedStatement, Connection, params};
 
 use super::{
-    Change, Committed, SessionRow, Write, outbox, read,
+    Change, Committed, SessionRow, Write,
+    events::Stored,
+    outbox, read,
     sql::Json,
     tx::{Result, Tx},
 };
-use crate::types::{InputState, InputStatus, SessionKey};
+use crate::types::SessionKey;
 
 /// Applies `writes` inside the caller's transaction. Each result has the number of the write's
 /// last event, if the write was applied.
@@ -91,7 +93,8 @@ impl<'a> Batch<'a> {
         ])?;
         if !write.events.is_empty() {
             self.seq += write.events.len() as i64;
-            self.add_events.execute(params![self.seq, row.id, self.now, Json(&write.events)])?;
+            let events: Vec<_> = write.events.iter().map(Stored::of).collect();
+            self.add_events.execute(params![self.seq, row.id, self.now, Json(events)])?;
         }
         let row = match write.changes.last() {
             Some(Change::Erase) => erase(self.db, row).map(|()| None)?,
@@ -113,8 +116,11 @@ impl<'a> Batch<'a> {
         let (session, now) = (row.id, self.now);
         match change {
             Change::Input(status, input) => {
-                let (id, state, settled_at) =
-                    (status.id.as_str(), status.state.as_str(), is_final(status).then_some(now));
+                let (id, state, settled_at) = (
+                    status.id.as_str(),
+                    status.state.as_str(),
+                    status.state.is_final().then_some(now),
+                );
                 match input {
                     Some((input, place)) => self.store_input.execute(params![
                         state,
@@ -154,10 +160,6 @@ impl<'a> Batch<'a> {
         }
         Ok(())
     }
-}
-
-fn is_final(status: &InputStatus) -> bool {
-    status.state.is_outcome() && status.state != InputState::Interrupted
 }
 
 /// Inputs and events have no index by session, so this scans them. Retention bounds both.

@@ -6,6 +6,7 @@ mod apply;
 mod change;
 mod cron;
 mod directory;
+mod events;
 mod flows;
 #[cfg(feature = "script")]
 mod manual;

@@ -19,7 +19,8 @@ pub(super) struct Pass {
 
 impl Pass {
     pub fn new(inputs_kept: Duration, events_kept: Duration) -> Self {
-        Self { inputs_kept, events_kept, input_row: 0 }
+        // An event may refer to its input, so it does not outlive that.
+        Self { inputs_kept, events_kept: events_kept.min(inputs_kept), input_row: 0 }
     }
 
     /// Deletes some rows, and returns the rest of the pass if there may be more.

@@ -6,17 +6,17 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde_json::Value;
 
 use super::{
-    Loaded, OpenRun, SessionRow, schema,
+    Loaded, OpenRun, SessionRow, events, schema,
     sql::{Json, failed},
     tx::Tx,
 };
 use crate::types::{
-    Error, Event, EventKind, InputId, InputRecord, Message, Page, Paging, RunId, ServiceView,
-    SessionKey, SessionSummary, TranscriptEntry,
+    Error, Event, InputId, InputRecord, Message, Page, Paging, RunId, ServiceView, SessionKey,
+    SessionSummary, TranscriptEntry,
 };
 
 /// A page stops early once it holds this much, so large messages cannot make it huge.
-const PAGE_BYTES: usize = 16 << 20;
+pub(super) const PAGE_BYTES: usize = 16 << 20;
 
 macro_rules! select_inputs {
     ($rest:literal) => {
@@ -261,28 +261,7 @@ impl Reader {
         after: u64,
         limit: usize,
     ) -> Result<Vec<Event>, Error> {
-        self.snapshot(|db| {
-            let mut query = db.prepare_cached(
-                "SELECT last_seq, key, events FROM events CROSS JOIN sessions ON sessions.id = session
-                 WHERE last_seq > ?1 AND (?2 IS NULL OR key = ?2) ORDER BY last_seq",
-            )?;
-            let after_seq = i64::try_from(after).unwrap_or(i64::MAX);
-            let mut rows = query.query(params![after_seq, key.map(SessionKey::as_str)])?;
-            let (mut events, mut bytes) = (Vec::new(), 0);
-            while events.len() < limit
-                && bytes < PAGE_BYTES
-                && let Some(row) = rows.next()?
-            {
-                let (last_seq, session, Json(kinds)): (i64, SessionKey, Json<Vec<EventKind>>) =
-                    row.try_into()?;
-                bytes += length(row, 2)?;
-                let numbered = (last_seq as u64 + 1 - kinds.len() as u64..).zip(kinds);
-                let event = |(seq, kind)| Event { seq: Some(seq), session: session.clone(), kind };
-                events.extend(numbered.filter(|(seq, _)| *seq > after).map(event));
-            }
-            events.truncate(limit);
-            Ok(events)
-        })
+        self.snapshot(|db| events::after(db, key, after, limit))
     }
 
     /// The part of the service's status that is stored.

@@ -35,7 +35,6 @@ pub(super) fn open(path: &Path) -> Result<Connection, Error> {
              PRAGMA fullfsync = ON;
              PRAGMA secure_delete = FAST;
              PRAGMA cache_size = -16384;
-             PRAGMA wal_autocheckpoint = 4000;
              PRAGMA journal_size_limit = 67108864;",
         )?;
         migrate(&mut connection, MIGRATIONS)?;

@@ -43,6 +43,10 @@ impl InputState {
     pub fn is_outcome(self) -> bool {
         !matches!(self, Self::Queued | Self::Steering | Self::Consumed)
     }
+
+    pub(crate) fn is_final(self) -> bool {
+        self.is_outcome() && self != Self::Interrupted
+    }
 }
 
 named_enum! {

@@ -52,7 +52,7 @@ CREATE TABLE events (
     last_seq INTEGER PRIMARY KEY,
     session  INTEGER NOT NULL,
     at       INTEGER NOT NULL,
-    events   TEXT NOT NULL -- JSON array
+    events   TEXT NOT NULL -- JSON array of events; a string is the id of an input that has settled
 ) STRICT;
 
 -- The newest row is emptied and never deleted, so numbers are not used twice.
