@@ -26,7 +26,8 @@ impl<'a> Script<'a> {
     pub fn parse(source: &'a str) -> Result<Self, Failure> {
         let mut blocks: Vec<Block<'a>> = Vec::new();
         let mut next = Block::default();
-        for (number, written) in (1..).zip(source.trim_start_matches('\u{feff}').lines()) {
+        let lines = source.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
+        for (number, written) in (1..).zip(lines) {
             let invalid = |problem: String| Failure::Invalid(format!("line {number}: {problem}"));
             let line = written.trim();
             if line.is_empty() || line.starts_with('#') {
@@ -88,6 +89,17 @@ mod tests {
     use super::*;
 
     const WORD: &str = "(send|model|tool|wait|define|config|show|limit|panic|chat|calls|says|done|from=|cap=|route=|-1|9{1,30}|한|🦀|\"|'|\\\\|#|----|r1:|=| |\n|\r\n)";
+
+    #[test]
+    fn line_ends_and_a_byte_order_mark_do_not_matter() {
+        for end in ["\n", "\r\n", "\r"] {
+            let source =
+                ["\u{feff}# Hello.", "send chat hi", "----", "chat: m1 started r1"].join(end);
+            let script = Script::parse(&source).unwrap();
+            assert_eq!(script.commands().map(|(line, _)| *line).collect::<Vec<_>>(), [2]);
+            assert_eq!(script.blocks[0].expected, ["chat: m1 started r1"]);
+        }
+    }
 
     proptest! {
         #![proptest_config(crate::seeded())]
