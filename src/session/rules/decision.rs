@@ -14,7 +14,7 @@ use crate::{
     store::{Change, Content, OpenRun, Outgoing, SessionRow, Write},
     types::{
         AbortCause, Caller, EventKind, Input, InputId, InputRecord, InputState, InputStatus,
-        Origin, Place, Prompt, RunId, SessionKey,
+        Origin, Place, Prompt, RunId, SessionKey, TaskLink,
     },
 };
 
@@ -123,7 +123,12 @@ impl Decision<'_> {
 
     /// Records a status and, if it needs explaining, tells the person on the route of `input`.
     pub(super) fn report(&mut self, input: &Arc<Input>, status: InputStatus) {
-        if matches!(input.origin, Origin::Person | Origin::Summary) && status.explain().is_some() {
+        // Someone waits for a task's result too, and a turn that fails on it would leave silence.
+        let loses_result =
+            matches!(status.task, Some(TaskLink::Result(_))) && status.state == InputState::Failed;
+        if (loses_result || matches!(input.origin, Origin::Person | Origin::Summary))
+            && status.explain().is_some()
+        {
             self.post(input, Content::Notice(status.clone()));
         }
         self.record(status);
