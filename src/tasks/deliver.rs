@@ -7,7 +7,7 @@ use crate::{
     channel::{Delivery, DeliveryKind},
     ledger::Task,
     session::Intent,
-    types::{Disposition, Error, Input, InputId, Origin, RouteKind, TaskLink, text, time},
+    types::{Disposition, Error, Input, InputId, Origin, RouteKind, TaskLink, text},
 };
 
 impl Tasks {
@@ -23,7 +23,7 @@ impl Tasks {
         {
             return self.attempt_failed(task, &error).await;
         }
-        self.record(task, move |task| task.notice_told(&id)).await
+        self.record(&task.record.task_id, move |task, _| task.notice_told(&id)).await
     }
 
     pub(super) async fn deliver_result(
@@ -33,7 +33,7 @@ impl Tasks {
         text: String,
     ) -> Result<(), Error> {
         match self.send_direct(task, &id, &text).await {
-            true => self.record(task, Task::sent).await,
+            true => self.record(&task.record.task_id, |task, _| task.sent()).await,
             false => self.offer_result(task, id, text, false).await,
         }
     }
@@ -125,24 +125,7 @@ impl Tasks {
         if *error == Error::ShuttingDown {
             return Err(Error::ShuttingDown);
         }
-        let (error, now) = (error.to_string(), self.sessions.store.now());
-        self.record(task, move |task| task.attempt_failed(&error, now)).await
-    }
-
-    /// Records what has already happened. If that fails, only this write is tried again.
-    async fn record(
-        &self,
-        task: &Task,
-        fact: impl Fn(&mut Task) + Clone + Send + 'static,
-    ) -> Result<(), Error> {
-        for failures in 1.. {
-            let fact = fact.clone();
-
-            match self.amend(&task.record.task_id, move |task, _| fact(task)).await {
-                Err(Error::Store(_)) => tokio::time::sleep(time::backoff(failures)).await,
-                result => return result.map(drop),
-            }
-        }
-        Ok(())
+        let error = error.to_string();
+        self.record(&task.record.task_id, move |task, now| task.attempt_failed(&error, now)).await
     }
 }

@@ -24,7 +24,7 @@ pub use self::{spawn::NewTask, tracked::Tracked};
 use crate::{
     ledger::Task,
     session::Sessions,
-    types::{Caller, Error, EventKind, TaskId, TaskRecord},
+    types::{Caller, Error, EventKind, TaskId, TaskRecord, time},
 };
 
 pub(crate) struct Tasks {
@@ -72,6 +72,21 @@ impl Tasks {
             Ok(())
         };
         self.change(id.as_str(), None, change).await
+    }
+
+    /// Records what has already happened. If that fails, only this write is tried again.
+    async fn record<F>(&self, id: &TaskId, fact: F) -> Result<(), Error>
+    where
+        F: Fn(&mut Task, i64) + Clone + Send + 'static,
+    {
+        let mut failures = 0;
+        loop {
+            match self.amend(id, fact.clone()).await {
+                Err(Error::Store(_)) => failures += 1,
+                result => return result.map(drop),
+            }
+            tokio::time::sleep(time::backoff(failures)).await;
+        }
     }
 
     pub async fn find(&self, lookup: &str) -> Result<Task, Error> {

@@ -134,7 +134,7 @@ impl Tasks {
         arrival: Arrival,
     ) -> Result<TaskRecord, Error> {
         // Until the input is stored, this is all that the task has behind it.
-        let _backing = self.back(draft.id.clone());
+        let backing = self.back(draft.id.clone());
         let (limits, id) = (self.sessions.config.tasks, draft.id.clone());
         let create = self.sessions.store.edit(move |tx| {
             if let Some(earlier) = tx.task(&id)? {
@@ -164,12 +164,13 @@ impl Tasks {
                 Ok(self.find(record.task_id.as_str()).await.map_or(record, |task| task.record))
             }
             Err(error) => {
-                // The caller hears of it here. If this fails too, the sweeper finds the task lost.
+                // The caller hears of it here, so the record ends silently, once the store allows.
                 let never_started = |task: &mut Task, now| {
                     task.set_policy(NotifyPolicy::Silent);
                     task.end(TaskOutcome::Cancelled, now);
                 };
-                _ = self.amend(&record.task_id, never_started).await;
+                let tasks = self.clone();
+                self.runtime.spawn(async move { tasks.record(backing.id(), never_started).await });
                 Err(error)
             }
         }

@@ -66,8 +66,12 @@ pub fn check(tasks: &[Value], consumed: &BTreeSet<String>) -> BTreeMap<String, u
             consumed.range(prefix.clone()..).take_while(|id| id.starts_with(&prefix)).count();
         let [status, delivery] =
             ["status", "deliveryStatus"].map(|field| task[field].as_str().unwrap());
+        // A spawn whose input could not be stored told its caller so, and has no completion.
+        let was_refused =
+            status == "cancelled" && task["startedAt"].is_null() && delivery == "not_applicable";
         assert!(
-            matches!((delivery, times), ("delivered", 1) | ("failed", 0)),
+            matches!((delivery, times), ("delivered", 1) | ("failed", 0))
+                || was_refused && times == 0,
             "consumed {times} times: {task}"
         );
         *endings.entry(format!("{status}, {delivery}")).or_default() += 1;

@@ -262,9 +262,10 @@ async fn a_full_disk_refuses_input_and_service_returns_with_the_disk() {
     for round in 0..rounds() {
         let fill = async {
             load.acknowledges(30).await;
-            // With room left, a write is torn partway. With none, the log fails as well.
+            // SQLite reuses its log from the start, so only a limit inside that is sure to be met.
+            // There a write is torn partway. With no room at all, the service's own log fails too.
             let log = std::fs::metadata(site.state().join("turnlane.sqlite-wal")).unwrap();
-            limit(Some(if round % 2 == 0 { log.len() + 10_000 } else { 0 }));
+            limit(Some(if round % 2 == 0 { log.len() / 2 + 1000 } else { 0 }));
             let enough = load.refused.get() + 20;
             eventually("refusals", async || (load.refused.get() >= enough).then_some(())).await;
             server.get("/v1/sessions").await;
