@@ -29,6 +29,11 @@ pub(crate) struct Write {
 }
 
 impl Write {
+    /// Whether it has anything to commit, in the session's rows or in the task ledger.
+    pub fn needs_commit(&self) -> bool {
+        !self.is_only_a_lookup() || !self.stops.is_empty()
+    }
+
     /// Whether it only asks about `assumed_new`.
     pub fn is_only_a_lookup(&self) -> bool {
         self.changes.is_empty() && self.events.is_empty()

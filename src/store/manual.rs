@@ -82,7 +82,7 @@ impl Store {
                 && let Some(job) = jobs.recv().await
             {
                 let is_commit = match &job {
-                    Job::Write(write, _) => !write.is_only_a_lookup() || !write.stops.is_empty(),
+                    Job::Write(write, _) => write.needs_commit(),
                     Job::Edit(_) => true,
                     Job::Other(_) => false,
                 };

@@ -58,7 +58,7 @@ impl Output {
             events: std::mem::take(&mut self.events),
         };
         let has_lookups = row.is_some() && !write.assumed_new.is_empty();
-        (has_lookups || !write.stops.is_empty() || !write.is_only_a_lookup()).then_some(write)
+        (has_lookups || write.needs_commit()).then_some(write)
     }
 
     /// Nothing may follow a deletion in the same write.
