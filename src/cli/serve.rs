@@ -18,7 +18,10 @@ use crate::{
 const LAST_WORDS: Duration = Duration::from_secs(2);
 
 pub(super) async fn run(config: Config) -> Result<()> {
-    let handle = Builder::new(config).start().await?;
+    serve(Builder::new(config).start().await?).await
+}
+
+async fn serve(handle: Handle) -> Result<()> {
     let mut signals = Signals::listen()?;
     let (server, listening) = match listen(&handle).await {
         Ok(started) => started,
@@ -73,7 +76,24 @@ async fn listen(handle: &Handle) -> Result<(actix_web::dev::Server, contact::Lis
     let address = *server.addrs().first().context("no address was bound")?;
     let listening = contact::announce(&directory, address)?;
     tracing::info!("listening on http://{address}, with the state in {}", directory.display());
-    // The drain has its own limits, and `run` cuts off whatever outlasts it.
+    // The drain has its own limits, and `serve` cuts off whatever outlasts it.
     let for_ever = u32::MAX.into();
     Ok((server.disable_signals().shutdown_timeout(for_ever).tcp_nodelay(true).run(), listening))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[actix_rt::test]
+    async fn a_fault_that_cannot_be_recovered_ends_the_command_with_an_error() {
+        let state = tempfile::tempdir().unwrap();
+        let config = "server.bind = '127.0.0.1:0'".parse().unwrap();
+        let handle = Builder::new(config).state_dir(state.path()).start().await.unwrap();
+        handle.service.sessions.fatal.raise("a lane panics after every restart".into());
+
+        let ended = tokio::time::timeout(Duration::from_mins(1), serve(handle)).await;
+        let error = ended.expect("it went on serving").unwrap_err();
+        assert_eq!(error.to_string(), "internal fault: a lane panics after every restart");
+    }
 }
