@@ -71,7 +71,7 @@ pub use self::{
         DemoModel, Handover, Hook, Model, ModelOutput, ModelRequest, RunContext, Runtime, Tool,
         ToolSpec, tool_fn,
     },
-    service::{Builder, Handle},
+    service::{Builder, Handle, Reloaded},
     tasks::{NewTask, Tracked},
     types::*,
 };

@@ -3,7 +3,7 @@
 mod actor;
 mod rules;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use actix::{Actor, Addr};
 use futures_util::FutureExt;
@@ -15,6 +15,7 @@ pub use self::rules::Background;
 #[cfg(feature = "cli")]
 pub(crate) use self::rules::SLOTS;
 use crate::{
+    config::LiveConfig,
     lane::{Holding, Pool, Seat},
     supervise::Fatal,
     types::{Error, LaneView},
@@ -27,12 +28,12 @@ pub(crate) struct BudgetRef {
     runtime: runtime::Handle,
     shutdown: CancellationToken,
     dispatched: TaskTracker,
-    grace: Duration,
+    config: LiveConfig,
 }
 
 impl BudgetRef {
-    /// Starts the actor here. Cancelled work gets `grace` to clean up before it is dropped.
-    pub fn start(grace: Duration, fatal: Fatal) -> Self {
+    /// Starts the actor here. Cancelled work gets `queue.abort_grace` to clean up.
+    pub fn start(config: LiveConfig, fatal: Fatal) -> Self {
         let actor = Budget::new(fatal).start();
         let to = actor.clone();
         Self {
@@ -41,7 +42,7 @@ impl BudgetRef {
             runtime: runtime::Handle::current(),
             shutdown: CancellationToken::new(),
             dispatched: TaskTracker::new(),
-            grace,
+            config,
         }
     }
 
@@ -60,7 +61,7 @@ impl BudgetRef {
         let seat = Seat::request(self.pool.clone(), kind.tenant(), |_| ());
         cancel.run_until_cancelled(seat.ready()).await.ok_or(Error::ShuttingDown)?;
 
-        let grace = self.grace;
+        let grace = self.config.load().queue.abort_grace;
         let task = async move {
             if cancel.is_cancelled() {
                 return None;

@@ -69,7 +69,7 @@ impl Carrier {
     }
 
     async fn stream(&mut self, to: &Destination, delta: &str) {
-        let mode = self.courier.config.queue.streaming(&to.route().channel);
+        let mode = self.courier.config.load().queue.streaming(&to.route().channel);
         let mut stream = self.stream.take().unwrap_or_else(|| Stream::new(mode));
         stream.push(delta);
         if let Some((id, text)) = stream.preview() {

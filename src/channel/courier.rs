@@ -12,7 +12,7 @@ use super::{
     line::{Item, Line, Signal},
 };
 use crate::{
-    config::{Config, Streaming},
+    config::{LiveConfig, Streaming},
     store::{Conversation, OutboxCursor, Store},
     supervise::guarded_call,
     types::{Error, Input, Route, SessionKey, time},
@@ -27,7 +27,7 @@ pub(super) const LONGEST_WAIT: Duration = Duration::from_mins(1);
 pub(crate) struct Courier {
     /// By name, in lower case.
     channels: HashMap<String, Arc<dyn Channel>>,
-    pub(super) config: Arc<Config>,
+    pub(super) config: LiveConfig,
     pub(super) store: Arc<Store>,
     /// A conversation has a line while it has a task or an open stream.
     lines: DashMap<Conversation, Line>,
@@ -44,7 +44,7 @@ impl Courier {
     /// Starts on whatever the last process left in the outbox.
     pub fn start(
         channels: HashMap<String, Arc<dyn Channel>>,
-        config: Arc<Config>,
+        config: LiveConfig,
         store: Arc<Store>,
     ) -> Arc<Self> {
         let courier = Arc::new(Self {
@@ -78,7 +78,7 @@ impl Courier {
     /// Queues `signal` for the route of `input`, if a channel serves it.
     pub fn send(self: &Arc<Self>, session: &SessionKey, input: Arc<Input>, signal: Signal) {
         let Some(channel) = self.channel(&input.route) else { return };
-        let streams = self.config.queue.streaming(&input.route.channel) != Streaming::Off;
+        let streams = self.config.load().queue.streaming(&input.route.channel) != Streaming::Off;
         if streams || !matches!(signal, Signal::Delta(_) | Signal::Break) {
             let conversation = (session.clone(), input.route.clone());
             self.queue(channel, conversation, None, |line| line.signal(input, signal));
@@ -112,7 +112,8 @@ impl Courier {
 
     /// Gives up the output that has outlived `retention.deliveries`.
     pub async fn expire(&self) {
-        match self.store.expire_outgoing(self.config.retention.deliveries).await {
+        let retention = self.config.load().retention.deliveries;
+        match self.store.expire_outgoing(retention).await {
             Ok(0) => {}
             Ok(count) => {
                 tracing::error!(count, "deliveries outlived their retention and are given up")

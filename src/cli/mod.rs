@@ -19,7 +19,7 @@ mod tasks;
 
 use std::{
     io::{self, IsTerminal},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::ExitCode,
 };
 
@@ -55,8 +55,9 @@ fn script(paths: &[PathBuf], update: bool) -> Result<ExitCode> {
     Ok(if summary.failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn run(config: Option<PathBuf>, command: ServiceCommand) -> Result<()> {
-    let config = config.map_or_else(Config::discover, Config::load)?;
+fn run(file: Option<PathBuf>, command: ServiceCommand) -> Result<()> {
+    let file = file.or_else(Config::find);
+    let config = read_config(file.as_deref())?;
     if matches!(command, ServiceCommand::Serve) {
         log("warn,turnlane=info");
     } else {
@@ -66,7 +67,7 @@ fn run(config: Option<PathBuf>, command: ServiceCommand) -> Result<()> {
     actix_rt::System::new().block_on(async {
         signals::survive_file_size_limit()?;
         match command {
-            ServiceCommand::Serve => serve::run(config).await,
+            ServiceCommand::Serve => serve::run(config, file).await,
             ServiceCommand::Chat { session } => chat::run(config, session.key).await,
             ServiceCommand::Agent { message, session, format } => {
                 agent::run(config, &session.key, message, format).await
@@ -79,6 +80,10 @@ fn run(config: Option<PathBuf>, command: ServiceCommand) -> Result<()> {
             ServiceCommand::Tasks(args) => tasks::run(config, args).await,
         }
     })
+}
+
+fn read_config(file: Option<&Path>) -> Result<Config> {
+    Ok(file.map(Config::load).transpose()?.unwrap_or_default())
 }
 
 /// Logs to standard error, as `TURNLANE_LOG` says or else as `default` does.

@@ -1,12 +1,16 @@
 //! `turnlane serve`.
 
-use std::time::Duration;
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use actix_web::{App, HttpServer};
 use anyhow::{Context, Result, bail};
 use backon::{ConstantBuilder, Retryable};
+use tokio::signal::unix::{SignalKind, signal};
 
-use super::{contact, signals::Signals};
+use super::{contact, read_config, signals::Signals};
 use crate::{
     config::Config,
     server::Api,
@@ -17,12 +21,12 @@ use crate::{
 /// How long clients get to read their last answers once the service has drained.
 const LAST_WORDS: Duration = Duration::from_secs(2);
 
-pub(super) async fn run(config: Config) -> Result<()> {
-    serve(Builder::new(config).start().await?).await
+pub(super) async fn run(config: Config, file: Option<PathBuf>) -> Result<()> {
+    serve(Builder::new(config).start().await?, file).await
 }
 
-async fn serve(handle: Handle) -> Result<()> {
-    let mut signals = Signals::listen()?;
+async fn serve(handle: Handle, file: Option<PathBuf>) -> Result<()> {
+    let (mut signals, mut hangups) = (Signals::listen()?, signal(SignalKind::hangup())?);
     let (server, listening) = match listen(&handle).await {
         Ok(started) => started,
         Err(error) => {
@@ -31,7 +35,16 @@ async fn serve(handle: Handle) -> Result<()> {
         }
     };
     let (control, mut serving) = (server.handle(), actix_rt::spawn(server));
+    let reloads = async {
+        loop {
+            hangups.recv().await;
+            if let Err(error) = reload(&handle, file.as_deref()) {
+                tracing::error!("the configuration stays as it was: {error:#}");
+            }
+        }
+    };
     tokio::select! {
+        () = reloads => {}
         _ = signals.next() => tracing::info!("draining; a second signal ends it at once"),
         fault = handle.fault() => return Err(fault.into()),
         ended = &mut serving => {
@@ -52,6 +65,16 @@ async fn serve(handle: Handle) -> Result<()> {
         _ = signals.next() => bail!("the drain was cut short; the next start recovers its runs"),
     }
     tracing::info!("stopped");
+    Ok(())
+}
+
+/// Whatever can fail comes before the first change.
+fn reload(handle: &Handle, file: Option<&Path>) -> Result<()> {
+    let config = read_config(file.map(Path::to_owned).or_else(Config::find).as_deref())?;
+    for key in handle.reload(config)?.needs_restart {
+        tracing::warn!("`{key}` keeps its old value until a restart");
+    }
+    tracing::info!("reloaded the configuration");
     Ok(())
 }
 
@@ -92,7 +115,7 @@ mod tests {
         let handle = Builder::new(config).state_dir(state.path()).start().await.unwrap();
         handle.service.sessions.fatal.raise("a lane panics after every restart".into());
 
-        let ended = tokio::time::timeout(Duration::from_mins(1), serve(handle)).await;
+        let ended = tokio::time::timeout(Duration::from_mins(1), serve(handle, None)).await;
         let error = ended.expect("it went on serving").unwrap_err();
         assert_eq!(error.to_string(), "internal fault: a lane panics after every restart");
     }

@@ -13,11 +13,13 @@ use crate::types::{Error, names, text, time::duration};
 impl Config {
     /// Reads the file that `TURNLANE_CONFIG` names, else `./config.toml`, else uses the defaults.
     pub fn discover() -> Result<Self, Error> {
+        Self::find().map_or_else(|| Ok(Self::default()), Self::load)
+    }
+
+    /// The file that [`Config::discover`] reads, if there is one.
+    pub(crate) fn find() -> Option<PathBuf> {
         let local = || Some(PathBuf::from("config.toml")).filter(|path| path.exists());
-        match variable("TURNLANE_CONFIG").or_else(local) {
-            Some(path) => Self::load(path),
-            None => Ok(Self::default()),
-        }
+        variable("TURNLANE_CONFIG").or_else(local)
     }
 
     /// Reads a file. An unknown key or bad value is an error that names the file and line.

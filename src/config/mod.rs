@@ -6,6 +6,7 @@ mod file;
 #[cfg(any(feature = "openai", feature = "webhook"))]
 pub(crate) mod http;
 mod lanes;
+mod live;
 mod queue;
 mod schedule;
 
@@ -16,6 +17,7 @@ use serde::Deserialize;
 pub use agents::{AgentConfig, ModelConfig};
 pub use channels::WebhookConfig;
 pub use lanes::LaneLimit;
+pub(crate) use live::LiveConfig;
 pub(crate) use queue::InForce;
 pub use queue::{ChatCommand, OnRestart, QueueConfig, SteerAt, Streaming};
 pub use schedule::{CronConfig, HeartbeatConfig};

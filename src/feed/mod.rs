@@ -16,7 +16,10 @@ use tokio::sync::{Notify, oneshot};
 
 use self::subscription::Queue;
 pub use self::subscription::{Missed, Subscription};
-use crate::types::{Error, Event, EventKind, InputId, InputStatus, SessionKey};
+use crate::{
+    config::LiveConfig,
+    types::{Error, Event, EventKind, InputId, InputStatus, SessionKey},
+};
 
 /// Who listens to one session. Listeners to other sessions cost it nothing.
 #[derive(Default)]
@@ -26,7 +29,7 @@ struct Listeners {
 }
 
 pub(crate) struct Feed {
-    capacity: usize,
+    config: LiveConfig,
     everything: RwLock<Vec<Arc<Queue>>>,
     sessions: DashMap<SessionKey, Listeners>,
     closed: AtomicBool,
@@ -34,10 +37,10 @@ pub(crate) struct Feed {
 }
 
 impl Feed {
-    /// A feed that holds `capacity` events for each slow subscriber.
-    pub fn new(capacity: usize) -> Arc<Self> {
+    /// A feed that holds `limits.subscriber_events` for each slow subscriber.
+    pub fn new(config: LiveConfig) -> Arc<Self> {
         let (everything, sessions, closed, ledger_changed) = Default::default();
-        Arc::new(Self { capacity, everything, sessions, closed, ledger_changed })
+        Arc::new(Self { config, everything, sessions, closed, ledger_changed })
     }
 
     pub fn publish(&self, event: Event) {
@@ -62,7 +65,7 @@ impl Feed {
     }
 
     pub fn subscribe(self: &Arc<Self>, session: Option<SessionKey>) -> Subscription {
-        let queue = Arc::new(Queue::new(self.capacity));
+        let queue = Arc::new(Queue::new(self.config.load().limits.subscriber_events));
         match &session {
             Some(key) => self.sessions.entry(key.clone()).or_default().queues.push(queue.clone()),
             None => self.everything.write().push(queue.clone()),

@@ -15,7 +15,7 @@ use super::{
     actor::{Lane, Mail},
 };
 use crate::{
-    config::{Config, LaneLimit},
+    config::{Config, LaneLimit, LiveConfig},
     supervise::Fatal,
     types::{LaneName, LaneView},
 };
@@ -34,17 +34,17 @@ pub(crate) struct Lanes {
     /// Lanes whose limit was chosen. They stay even while unused.
     kept: DashMap<LaneName, Arc<Pool>>,
     sweep_at: AtomicUsize,
-    config: Arc<Config>,
+    config: LiveConfig,
     arbiter: ArbiterHandle,
     fatal: Fatal,
 }
 
 impl Lanes {
-    pub fn start(config: Arc<Config>, arbiter: ArbiterHandle, fatal: Fatal) -> Self {
+    pub fn start(config: LiveConfig, arbiter: ArbiterHandle, fatal: Fatal) -> Self {
         let sweep_at = AtomicUsize::new(SWEEP_FROM);
         let lanes =
             Self { lanes: DashMap::new(), kept: DashMap::new(), sweep_at, config, arbiter, fatal };
-        for name in lanes.config.lanes.keys().chain([&LaneName::default()]) {
+        for name in lanes.config.load().lanes.keys().chain([&LaneName::default()]) {
             lanes.kept.insert(name.clone(), lanes.pool(name));
         }
         lanes
@@ -58,6 +58,15 @@ impl Lanes {
         let lane = self.find(name);
         self.kept.insert(name.clone(), lane.pool);
         lane.actor.do_send(Mail::SetLimit(limit));
+    }
+
+    /// Takes over the limits that differ between two configurations.
+    pub fn follow(&self, old: &Config, new: &Config) {
+        for name in old.lanes.keys().chain(new.lanes.keys()) {
+            if old.lanes.get(name) != new.lanes.get(name) {
+                self.set_limit(name, new.lane_limit(name));
+            }
+        }
     }
 
     /// Every lane that has been used or configured, by name.
@@ -89,7 +98,8 @@ impl Lanes {
             self.sweep_at.store(SWEEP_FROM.max(2 * self.lanes.len()), Relaxed);
         }
         let start = || {
-            let lane = Lane::new(name.clone(), self.config.lane_limit(name), self.fatal.clone());
+            let lane =
+                Lane::new(name.clone(), self.config.load().lane_limit(name), self.fatal.clone());
             let actor = Lane::start_in_arbiter(&self.arbiter, |_| lane);
             let to = actor.clone();
             let pool = Pool::new(Some(name.clone()), move |mail| to.do_send(Mail::Desk(mail)));

@@ -15,7 +15,7 @@ use async_trait::async_trait;
 #[cfg(feature = "openai")]
 pub use self::openai::OpenAiModel;
 pub(crate) use self::{
-    agent::AgentLoop,
+    agent::{AgentLoop, Tuning},
     context::RunParts,
     demo::demo_tools,
     link::{Link, Note, Settlement, Step, StepAnswer},

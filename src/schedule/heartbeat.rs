@@ -18,7 +18,7 @@ pub(crate) struct Heartbeat {
 impl Heartbeat {
     /// The configured heartbeat, if there is one. One that could never be sent is an error.
     pub fn new(sessions: &Sessions) -> Result<Option<Self>, Error> {
-        let Some(config) = &sessions.config.heartbeat else { return Ok(None) };
+        let Some(config) = sessions.config.load().heartbeat.clone() else { return Ok(None) };
         let caller = Authority::new("heartbeat", &config.permissions).into();
         let input = NewInput::heartbeat(&*config.prompt).route(config.route.clone());
         let check = || {

@@ -26,7 +26,7 @@ impl Scheduler {
         new: NewJob,
     ) -> Result<JobRecord, Error> {
         let job = self.draft(session, by, new)?;
-        let (scheduler, limit) = (self.clone(), self.sessions.config.cron.max_jobs);
+        let (scheduler, limit) = (self.clone(), self.sessions.config.load().cron.max_jobs);
         let add = move |tx: &Tx<'_>| {
             let id = &job.record.job_id;
             if tx.job(id)?.is_some() {
@@ -83,7 +83,8 @@ impl Scheduler {
 
     /// Checks a job's input as any other, and drafts its record.
     fn draft(&self, session: SessionKey, by: &Caller, new: NewJob) -> Result<Job, Error> {
-        let (now, limit) = (self.sessions.store.now(), self.sessions.config.limits.name_bytes);
+        let (now, limit) =
+            (self.sessions.store.now(), self.sessions.config.load().limits.name_bytes);
         let (schedule, first) = times::read(&new, now)?;
         let job_id = new.id.unwrap_or_else(JobId::generate);
         Error::check_size("the job's id", job_id.as_str().len(), limit, "limits.name_bytes")?;

@@ -49,7 +49,7 @@ impl Scheduler {
 
     /// Runs until it is dropped.
     pub async fn drive(self: &Arc<Self>) {
-        if self.sessions.config.cron.enabled {
+        if self.sessions.config.load().cron.enabled {
             tokio::join!(self.start_jobs(), self.delete_spent_sessions());
         }
     }

@@ -19,7 +19,7 @@ use crate::{
 impl Scheduler {
     /// Starts a run now, and returns its task. The job's next time stays as it is.
     pub async fn run_now(self: &Arc<Self>, id: JobId, by: &Caller) -> Result<TaskRecord, Error> {
-        if !self.sessions.config.cron.enabled {
+        if !self.sessions.config.load().cron.enabled {
             return Err(Error::Conflict("no job runs while `cron.enabled` is false".into()));
         }
         let (scheduler, by) = (self.clone(), by.clone());
@@ -174,7 +174,7 @@ impl Run {
 
     async fn end(&self, outcome: TaskOutcome) -> Result<(), Error> {
         let (id, task) = (self.job.record.job_id.clone(), self.tracked.id().clone());
-        let kept = self.scheduler.sessions.config.cron.history;
+        let kept = self.scheduler.sessions.config.load().cron.history;
         self.scheduler.edit(move |tx| jobs::end(tx, &id, &task, outcome, kept)).await
     }
 }

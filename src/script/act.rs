@@ -40,6 +40,7 @@ impl Stage<'_> {
                 let set = handle.set_lane_limit(lane, *limit);
                 self.call(lane.clone(), async { set });
             }
+            Command::Reload(toml) => self.reload(toml),
             Command::Cue(part, cue) if wings.cue(part, cue.clone()) => {}
             Command::Cue(part, _) => wings.log("error", show::not_waiting(part)),
             Command::Work { name, session, lane } => self.work(name, session.clone(), lane.into()),
@@ -105,6 +106,21 @@ impl Stage<'_> {
                 trace.log(&who, format!("refused ({}): {message}", error.code()));
             }
         })
+    }
+
+    fn reload(&self, toml: &str) {
+        let (handle, wings) = (self.process.handle.clone(), self.wings.clone());
+        let config = self.config_with(toml);
+        self.call("service".into(), async move {
+            let (old, config) = (handle.config(), config?);
+            for lane in old.lanes.keys().chain(config.lanes.keys()) {
+                wings.promises.lock().limit_set(lane.clone(), config.lane_limit(lane).slots.get());
+            }
+            for key in handle.reload(config)?.needs_restart {
+                wings.log("service", format!("`{key}` needs a restart"));
+            }
+            Ok(())
+        });
     }
 
     fn send(&mut self, session: &str, mut input: NewInput, answers: Option<&str>) {

@@ -18,7 +18,7 @@ use crate::{
 #[rustfmt::skip]
 const VERBS: &[&str] = &[
     "config", "define", "channel", "relay", "poison",
-    "send", "cancel", "stop", "edit", "move", "promote", "resend", "delete", "limit",
+    "send", "cancel", "stop", "edit", "move", "promote", "resend", "delete", "limit", "reload",
     "model", "tool", "hook", "runtime", "work", "background", "finish", "abandon",
     "wait", "freeze", "store", "commit", "route", "panic", "lose", "crash", "shutdown", "start", "revoke", "settle",
     "spawn", "track", "task", "flow", "cron", "clock",
@@ -38,6 +38,8 @@ pub(super) enum Command {
         control: Control,
     },
     Limit(String, LaneLimit),
+    /// A line of TOML to lay over the `config` lines.
+    Reload(String),
     Cue(Part, Cue),
     Work {
         name: String,
@@ -117,10 +119,14 @@ impl FromStr for Command {
     type Err = String;
 
     fn from_str(line: &str) -> Result<Self, String> {
-        if let Some((verb, toml)) = line.split_once(char::is_whitespace)
-            && verb.eq_ignore_ascii_case("config")
-        {
-            return Ok(Self::Setup(Setup::Config(toml.into())));
+        match line.split_once(char::is_whitespace) {
+            Some((verb, toml)) if verb.eq_ignore_ascii_case("config") => {
+                return Ok(Self::Setup(Setup::Config(toml.into())));
+            }
+            Some((verb, toml)) if verb.eq_ignore_ascii_case("reload") => {
+                return Ok(Self::Reload(toml.into()));
+            }
+            _ => {}
         }
         let mut words = Words::split(line)?;
         let command = parse(&mut words)?;
@@ -132,6 +138,7 @@ fn parse(words: &mut Words) -> Result<Command, String> {
     let verb = words.choice("command", VERBS)?;
     Ok(match verb {
         "config" => return Err("`config` needs a line of TOML".into()),
+        "reload" => Command::Reload(String::new()),
         "define" => Command::Setup(Setup::Define(Definition {
             name: words.next("the tool")?,
             parallel: words.flag("parallel"),

@@ -110,6 +110,15 @@ impl<'a> Stage<'a> {
         Ok(())
     }
 
+    /// The script's configuration, with the keys in `toml` changed.
+    pub fn config_with(&self, toml: &str) -> Result<Config, Error> {
+        Config::read(toml, "reload")?;
+        let parse = |toml: &str| toml.parse().map_err(|error| Error::Config(format!("{error}")));
+        let mut table = parse(&config_lines(self.script))?;
+        overlay(&mut table, parse(toml)?);
+        Ok(configured(&table.to_string(), self.customise)?.config)
+    }
+
     /// Runs every task until none can go on without time or the script.
     pub fn rest(&self) -> Result<(), String> {
         self.process.system.block_on(async {
@@ -181,7 +190,7 @@ fn builder(
     customise: &Customise,
     wings: &Arc<Wings>,
 ) -> Result<Builder, Error> {
-    let mut builder = customise(Builder::new(config(script)?));
+    let mut builder = configured(&config_lines(script), customise)?;
     let mut tools: Vec<Definition> = Vec::new();
     let mut called = Vec::new();
     for (_, command) in script.commands() {
@@ -208,7 +217,6 @@ fn builder(
         }
     }
     builder.model.get_or_insert_with(|| Arc::new(PuppetModel(wings.clone())));
-    builder.config.agents.values_mut().for_each(|agent| agent.model = None);
     let (wings, hosts_check) = (wings.clone(), builder.authorize.clone());
     Ok(builder.hook(PuppetHook(wings.clone(), guarded)).authorize(move |input| {
         hosts_check(input)
@@ -217,7 +225,7 @@ fn builder(
 }
 
 /// The `config` lines as one TOML document, each on its own line number.
-fn config(script: &Script<'_>) -> Result<Config, Error> {
+fn config_lines(script: &Script<'_>) -> String {
     let mut lines = Vec::new();
     for (number, command) in script.commands() {
         if let Command::Setup(Setup::Config(toml)) = command {
@@ -225,9 +233,24 @@ fn config(script: &Script<'_>) -> Result<Config, Error> {
             lines.push(toml);
         }
     }
-    let mut config = Config::read(&lines.join("\n"), "script")?;
+    lines.join("\n")
+}
+
+fn overlay(table: &mut toml::Table, changes: toml::Table) {
+    for (key, change) in changes {
+        match (table.get_mut(&key), change) {
+            (Some(toml::Value::Table(inner)), toml::Value::Table(change)) => overlay(inner, change),
+            (_, change) => _ = table.insert(key, change),
+        }
+    }
+}
+
+fn configured(toml: &str, customise: &Customise) -> Result<Builder, Error> {
+    let mut config = Config::read(toml, "script")?;
     // The default depends on the machine, and a trace must not.
     config.lanes.entry(Default::default()).or_insert(crate::LaneLimit::new(8));
     config.limits.subscriber_events = usize::MAX;
-    Ok(config)
+    let mut builder = customise(Builder::new(config));
+    builder.config.agents.values_mut().for_each(|agent| agent.model = None);
+    Ok(builder)
 }

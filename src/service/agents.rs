@@ -1,6 +1,8 @@
 //! Gives each configured agent its runtime.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
+
+use arc_swap::ArcSwap;
 
 use super::{
     Builder,
@@ -8,8 +10,8 @@ use super::{
     task_tools::{session_status, sessions_spawn},
 };
 use crate::{
-    config::{AgentConfig, ModelConfig},
-    runtime::{AgentLoop, DemoModel, Model, Runtime, Tool, ToolSpec, demo_tools},
+    config::{AgentConfig, Config, ModelConfig},
+    runtime::{AgentLoop, DemoModel, Model, Runtime, Tool, ToolSpec, Tuning, demo_tools},
     session::Agents,
     types::{Error, check_name, names},
 };
@@ -20,20 +22,24 @@ pub(crate) fn agents(builder: &Builder) -> Result<Agents, Error> {
     let mut agents = builder.config.agents.clone();
     agents.entry("main".into()).or_default();
     let assemble = |(name, agent): (String, AgentConfig)| {
-        let in_table = |error| Error::Config(format!("[agents.{}]: {error}", name.escape_debug()));
+        let in_table = |error| in_table(&name, error);
         check_name("the name", &name).map_err(in_table)?;
         if name.contains(':') {
             return Err(in_table(Error::Invalid("the name contains a colon".into())));
         }
-        Ok((name.as_str().into(), runtime(builder, agent).map_err(in_table)?))
+        Ok((name.as_str().into(), runtime(builder, &name, agent).map_err(in_table)?))
     };
     agents.into_iter().map(assemble).collect()
 }
 
-fn runtime(builder: &Builder, agent: AgentConfig) -> Result<Arc<dyn Runtime>, Error> {
+fn in_table(name: &str, error: Error) -> Error {
+    Error::Config(format!("[agents.{}]: {error}", name.escape_debug()))
+}
+
+fn runtime(builder: &Builder, name: &str, agent: AgentConfig) -> Result<Arc<dyn Runtime>, Error> {
     match (agent.runtime.as_deref(), &builder.runtime) {
         (None, Some(default)) => Ok(default.clone()),
-        (None | Some(BUILT_IN), _) => Ok(Arc::new(built_in(builder, agent)?)),
+        (None | Some(BUILT_IN), _) => Ok(Arc::new(built_in(builder, name, agent)?)),
         (Some(name), _) => builder.runtimes.get(name).cloned().ok_or_else(|| {
             let mut known: Vec<_> =
                 builder.runtimes.keys().map(String::as_str).chain([BUILT_IN]).collect();
@@ -43,16 +49,15 @@ fn runtime(builder: &Builder, agent: AgentConfig) -> Result<Arc<dyn Runtime>, Er
     }
 }
 
-fn built_in(builder: &Builder, agent: AgentConfig) -> Result<AgentLoop, Error> {
+fn built_in(builder: &Builder, name: &str, agent: AgentConfig) -> Result<AgentLoop, Error> {
     let mut tools = builder.tools.clone();
-    let model = match (&agent.model, &builder.model, &builder.config.model) {
-        (Some(config), ..) | (None, None, Some(config)) => configured_model(config)?,
-        (None, Some(model), _) => model.clone(),
-        (None, None, None) => {
-            tools.extend(demo_tools());
-            Arc::new(DemoModel)
-        }
-    };
+    if agent.model.is_none() && builder.model.is_none() && builder.config.model.is_none() {
+        tools.extend(demo_tools());
+    }
+    let hosts_model = builder.model.clone();
+    let tuning = tuning(&builder.config, agent.clone(), hosts_model.as_ref())?;
+    let tuning = Arc::new(ArcSwap::from_pointee(tuning));
+    builder.tuners.lock().insert(name.into(), Tuner { tuning: tuning.clone(), hosts_model });
     // A host's tool of the same name takes the place of a built-in one.
     let tasks = || builder.tasks.clone();
     for built_in in [
@@ -65,13 +70,42 @@ fn built_in(builder: &Builder, agent: AgentConfig) -> Result<AgentLoop, Error> {
         }
     }
     Ok(AgentLoop {
-        model,
+        tuning,
         tools: choose_tools(tools, agent.tools.as_deref())?,
         hooks: builder.hooks.clone(),
-        config: agent,
-        steer_at: builder.config.queue.steer_at,
-        limits: builder.config.limits,
     })
+}
+
+fn tuning(
+    config: &Config,
+    agent: AgentConfig,
+    hosts_model: Option<&Arc<dyn Model>>,
+) -> Result<Tuning, Error> {
+    let model = match (&agent.model, hosts_model, &config.model) {
+        (Some(config), ..) | (None, None, Some(config)) => configured_model(config)?,
+        (None, Some(model), _) => model.clone(),
+        (None, None, None) => Arc::new(DemoModel),
+    };
+    Ok(Tuning { model, config: agent, steer_at: config.queue.steer_at, limits: config.limits })
+}
+
+/// The agents on the built-in loop, by name.
+pub(super) type Tuners = BTreeMap<String, Tuner>;
+
+/// Lets a reload reach one agent on the built-in loop.
+pub(super) struct Tuner {
+    tuning: Arc<ArcSwap<Tuning>>,
+    hosts_model: Option<Arc<dyn Model>>,
+}
+
+impl Tuner {
+    /// Does all that can fail, and returns the step that makes the change.
+    pub fn prepare(&self, name: &str, config: &Config) -> Result<impl FnOnce() + use<>, Error> {
+        let agent = config.agents.get(name).cloned().unwrap_or_default();
+        let next = tuning(config, agent, self.hosts_model.as_ref());
+        let (next, live) = (next.map_err(|error| in_table(name, error))?, self.tuning.clone());
+        Ok(move || live.store(Arc::new(next)))
+    }
 }
 
 type Described = (ToolSpec, Arc<dyn Tool>);

@@ -2,7 +2,9 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::{Handle, lifecycle, task_tools::LateTasks};
+use parking_lot::Mutex;
+
+use super::{Handle, agents::Tuners, lifecycle, task_tools::LateTasks};
 use crate::{
     channel::Channel,
     config::Config,
@@ -26,6 +28,8 @@ pub struct Builder {
     pub(crate) channels: HashMap<String, Arc<dyn Channel>>,
     pub(crate) authorize: Authorize,
     pub(super) tasks: LateTasks,
+    pub(super) tuners: Mutex<Tuners>,
+    pub(super) has_own_state_dir: bool,
 }
 
 impl Builder {
@@ -41,12 +45,15 @@ impl Builder {
             channels: HashMap::new(),
             authorize: Arc::new(|_| true),
             tasks: LateTasks::default(),
+            tuners: Mutex::default(),
+            has_own_state_dir: false,
         }
     }
 
     /// Keeps the state in `directory`, whatever the configuration says.
     pub fn state_dir(mut self, directory: impl Into<std::path::PathBuf>) -> Self {
         self.config.state_dir = Some(directory.into());
+        self.has_own_state_dir = true;
         self
     }
 

@@ -1,5 +1,7 @@
 //! Reading what is stored and what is going on. No read waits for a write.
 
+use std::sync::Arc;
+
 use super::Handle;
 use crate::{
     config::Config,
@@ -10,9 +12,9 @@ use crate::{
 };
 
 impl Handle {
-    /// The configuration that the service runs with.
-    pub fn config(&self) -> &Config {
-        &self.all_sessions().config
+    /// The configuration in force at this moment.
+    pub fn config(&self) -> Arc<Config> {
+        self.all_sessions().config.load_full()
     }
 
     /// One input and what has become of it.

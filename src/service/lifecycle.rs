@@ -3,11 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use actix_rt::{Arbiter, System};
+use arc_swap::ArcSwap;
 use futures_util::{StreamExt, TryStreamExt, future::OptionFuture, stream};
 use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Builder, Handle, agents::agents, channels::add_webhooks};
+use super::{Builder, Handle, agents::agents, channels::add_webhooks, reload::Reloader};
 use crate::{
     budget::BudgetRef,
     channel::Courier,
@@ -32,6 +33,7 @@ pub(crate) struct Service {
     pub budget: Arc<BudgetRef>,
     pub tasks: Arc<Tasks>,
     pub scheduler: Arc<Scheduler>,
+    pub(super) reloader: Reloader,
     pub stop: CancellationToken,
     pub stopped: CancellationToken,
     /// Drains the service when the last handle goes.
@@ -90,8 +92,9 @@ pub(crate) fn assemble(
 ) -> Result<Handle, Error> {
     builder.config.notices.iter().for_each(|notice| tracing::warn!("{notice}"));
     builder.config.served = builder.channels.keys().cloned().collect();
-    let (config, fatal, arbiter) = (Arc::new(builder.config), Fatal::default(), Arbiter::current());
-    let feed = Feed::new(config.limits.subscriber_events);
+    let config = Arc::new(ArcSwap::from_pointee(builder.config.clone()));
+    let reloader = Reloader::new(&builder, config.load_full());
+    let (fatal, arbiter, feed) = (Fatal::default(), Arbiter::current(), Feed::new(config.clone()));
     let store = Arc::new(start_store(feed.clone(), fatal.clone())?);
     let sessions = Sessions(Arc::new(Shared {
         store: store.clone(),
@@ -107,7 +110,7 @@ pub(crate) fn assemble(
         fatal: fatal.clone(),
         config: config.clone(),
     }));
-    let budget = Arc::new(BudgetRef::start(config.queue.abort_grace, fatal));
+    let budget = Arc::new(BudgetRef::start(config, fatal));
     let tasks = Tasks::new(sessions.clone());
     _ = builder.tasks.0.set(Arc::downgrade(&tasks));
     let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());
@@ -126,6 +129,7 @@ pub(crate) fn assemble(
         budget,
         tasks,
         scheduler,
+        reloader,
         _stop_on_drop: stop.clone().drop_guard(),
         stop,
         stopped,
@@ -146,7 +150,7 @@ async fn tend(
     let prune = async {
         tokio::time::sleep(FIRST_PRUNE).await;
         loop {
-            let retention = sessions.config.retention;
+            let retention = sessions.config.load().retention;
             if let Err(error) = sessions.store.prune(retention.inputs, retention.events).await {
                 tracing::warn!(%error, "pruning failed and will be tried again");
             }
@@ -164,7 +168,8 @@ async fn tend(
     directory.iter().for_each(StateDir::announce_drain);
     tokio::join!(sessions.drain(), budget.shutdown());
     scheduler.close().await;
-    sessions.courier.flush(sessions.config.queue.abort_grace).await;
+    let grace = sessions.config.load().queue.abort_grace;
+    sessions.courier.flush(grace).await;
     sessions.store.close().await;
     sessions.feed.close();
     drop((directory, stopped));

@@ -9,10 +9,11 @@ mod cron;
 mod handle;
 mod inspect;
 mod lifecycle;
+mod reload;
 mod task_tools;
 mod tasks;
 mod work;
 
 #[cfg(feature = "script")]
 pub(crate) use self::{agents::agents, lifecycle::assemble};
-pub use self::{builder::Builder, handle::Handle};
+pub use self::{builder::Builder, handle::Handle, reload::Reloaded};

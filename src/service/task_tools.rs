@@ -56,7 +56,7 @@ async fn spawn(tasks: LateTasks, arguments: Spawn, run: RunContext) -> Result<St
     }
     let (tasks, input) = (tasks.get()?, run.input());
     // A model can shorten the operator's limit, and not lift it.
-    let limit = tasks.sessions.config.queue.run_timeout;
+    let limit = tasks.sessions.config.load().queue.run_timeout;
     let timeout = run_timeout_seconds
         .map(Duration::from_secs)
         .filter(|asked| limit.is_zero() || *asked < limit);

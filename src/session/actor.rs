@@ -83,7 +83,7 @@ supervise::actor!(Session, Mail);
 impl Session {
     pub fn new(key: SessionKey, shared: Arc<Shared>, ctx: &mut Context<Self>) -> Self {
         Self {
-            rules: Rules::new(key.clone(), shared.config.clone(), time::now()),
+            rules: Rules::new(key.clone(), shared.config.load_full(), time::now()),
             supervision: Supervision::new(shared.fatal.clone()),
             key,
             shared,
@@ -187,7 +187,7 @@ impl Session {
             return ctx.stop();
         }
         // The rules know nothing of a task from before a restart, so its end is looked for here.
-        let old_task = self.load_is_due.then(|| now + self.shared.config.watchdog.interval);
+        let old_task = self.load_is_due.then(|| now + self.shared.config.load().watchdog.interval);
         self.timer.set(self.rules.next_wake().or(old_task), || Mail::Wake, ctx);
     }
 }
@@ -205,6 +205,7 @@ impl Supervised for Session {
 
     fn process(&mut self, mail: Mail, ctx: &mut Context<Self>) {
         let now = time::now();
+        self.rules.configure(&self.shared.config.load());
         match mail {
             Mail::Call(call) => self.take_call(call, now),
             Mail::Loaded(loaded) => {

@@ -28,14 +28,14 @@ impl Shared {
     /// Reads any session key. What an agent stored stays readable after it is taken out of the
     /// configuration.
     pub fn read_key(&self, key: &str) -> Result<SessionKey, Error> {
-        let limit = self.config.limits.name_bytes;
+        let limit = self.config.load().limits.name_bytes;
         let own_part = key.strip_prefix("agent:main:").unwrap_or(key);
         Error::check_size("the session key", own_part.len(), limit, "limits.name_bytes")?;
         key.parse()
     }
 
     pub fn check_lane(&self, lane: &LaneName) -> Result<(), Error> {
-        validate::lane(lane, &self.config.limits)
+        validate::lane(lane, &self.config.load().limits)
     }
 
     pub(super) fn agent(&self, key: &SessionKey) -> Result<(&Arc<str>, &Arc<dyn Runtime>), Error> {
@@ -60,7 +60,8 @@ impl Shared {
         caller: &Caller,
         new: NewInput,
     ) -> Result<Arrival, Error> {
-        let (queue, limits) = (&self.config.queue, &self.config.limits);
+        let config = self.config.load();
+        let (queue, limits) = (&config.queue, &config.limits);
         let mut notices = Vec::new();
         let cap = new.cap.and_then(|cap| queue.usable_cap(cap, &mut notices));
         let (named, tenant) = (new.id.is_some(), self.agent(key)?.0);
@@ -131,7 +132,10 @@ impl Shared {
 
     /// Each new name is a slot more, so only an admin may make one up.
     fn check_may_use(&self, lane: &LaneName, caller: &Caller) -> Result<(), Error> {
-        if caller.permissions.is_admin() || lane.is_main() || self.config.lanes.contains_key(lane) {
+        if caller.permissions.is_admin()
+            || lane.is_main()
+            || self.config.load().lanes.contains_key(lane)
+        {
             return Ok(());
         }
         Err(Error::Forbidden(format!(
@@ -141,8 +145,9 @@ impl Shared {
 
     /// Admits an input that the service has made, under the same limits as any other.
     pub fn admit_own(&self, key: &SessionKey, input: Input) -> Result<Arrival, Error> {
-        validate::input(&input, &self.config.limits)?;
-        let hold = self.quota.take(&input.tenant, input.size(), Some(&self.config.limits))?;
+        validate::input(&input, &self.config.load().limits)?;
+        let hold =
+            self.quota.take(&input.tenant, input.size(), Some(&self.config.load().limits))?;
         Ok(Arrival { hold: Some(Arc::new(hold)), ..self.describe(key, Arc::new(input))? })
     }
 

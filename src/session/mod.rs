@@ -22,7 +22,7 @@ pub(crate) use self::{
     waits::Waits,
 };
 use crate::{
-    channel::Courier, config::Config, feed::Feed, lane::Lanes, runtime::Runtime,
+    channel::Courier, config::LiveConfig, feed::Feed, lane::Lanes, runtime::Runtime,
     steering::SteeringRef, store::Store, supervise::Fatal, types::Input,
 };
 
@@ -34,7 +34,7 @@ pub(crate) type Authorize = Arc<dyn Fn(&Input) -> bool + Send + Sync>;
 
 /// What all sessions share.
 pub(crate) struct Shared {
-    pub config: Arc<Config>,
+    pub config: LiveConfig,
     pub agents: Agents,
     pub authorize: Authorize,
     pub registry: Registry,

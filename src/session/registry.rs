@@ -148,14 +148,14 @@ impl Sessions {
     /// Waits for the session's turn, and returns it with the tenant that the work counts against.
     pub async fn turn(&self, key: &SessionKey) -> Result<(Turn, Arc<str>), Error> {
         let tenant = self.agent(key)?.0.clone();
-        let hold = self.quota.take(&tenant, 0, Some(&self.config.limits))?;
+        let hold = self.quota.take(&tenant, 0, Some(&self.config.load().limits))?;
         Ok((self.call(key, |to| Call::Job(to, hold)).await?, tenant))
     }
 
     /// Refuses new calls, and waits until every session has finished its run and left.
     pub async fn drain(&self) {
         self.registry.closed.store(true, SeqCst);
-        let deadline = time::now() + self.config.queue.shutdown_grace;
+        let deadline = time::now() + self.config.load().queue.shutdown_grace;
         let drain = |entry: &Entry| {
             let (to, drained) = oneshot::channel::<()>();
             entry.actor.do_send(Mail::Drain(deadline, to));

@@ -94,6 +94,6 @@ impl Tasks {
     }
 
     fn patience(&self) -> Duration {
-        self.sessions.config.queue.abort_grace + MARGIN
+        self.sessions.config.load().queue.abort_grace + MARGIN
     }
 }

@@ -75,7 +75,7 @@ impl Tasks {
         is_quiet: bool,
     ) -> Result<Disposition, Error> {
         let (sessions, session) = (&self.sessions, &task.record.requester_session_key);
-        let text = text::clip(text, sessions.config.limits.text_bytes).into();
+        let text = text::clip(text, sessions.config.load().limits.text_bytes).into();
         let update = Input {
             id,
             text,

@@ -14,7 +14,7 @@ impl Tasks {
         by: &Caller,
         goal: &str,
     ) -> Result<FlowRecord, Error> {
-        validate::text(goal, &[], &self.sessions.config.limits)?;
+        validate::text(goal, &[], &self.sessions.config.load().limits)?;
         let (owner, goal) = (by.owner.clone(), goal.to_owned());
         let create = self.sessions.store.edit(move |tx| {
             let flow = FlowRecord::new(SyncMode::Managed, session, owner, &goal, tx.now);
@@ -35,7 +35,7 @@ impl Tasks {
         | FlowChange::Finish { state: json }
         | FlowChange::Wait { on: json } = &change
         {
-            validate::json("the flow's state", json, &self.sessions.config.limits)?;
+            validate::json("the flow's state", json, &self.sessions.config.load().limits)?;
         }
         self.edit_flow(lookup, by, move |tx, flow, by| {
             flow.change(revision, change.clone(), tx.now)?;

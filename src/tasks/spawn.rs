@@ -135,7 +135,7 @@ impl Tasks {
     ) -> Result<TaskRecord, Error> {
         // Until the input is stored, this is all that the task has behind it.
         let backing = self.back(draft.id.clone());
-        let (limits, id) = (self.sessions.config.tasks, draft.id.clone());
+        let (limits, id) = (self.sessions.config.load().tasks, draft.id.clone());
         let create = self.sessions.store.edit(move |tx| {
             if let Some(earlier) = tx.task(&id)? {
                 let conflict =

@@ -82,7 +82,7 @@ impl Tracked {
     /// Says how the work ended. The first outcome stands, so after an error it is safe to repeat.
     pub async fn finish(&self, outcome: TaskOutcome) -> Result<TaskRecord, Error> {
         if let TaskOutcome::Succeeded(result) = &outcome {
-            let limit = self.tasks.sessions.config.limits.model_bytes;
+            let limit = self.tasks.sessions.config.load().limits.model_bytes;
             Error::check_size("the result", result.len(), limit, "limits.model_bytes")?;
         }
         self.tasks.amend(&self.id, move |task, now| task.end(outcome, now)).await

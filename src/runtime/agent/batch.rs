@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::AgentLoop;
+use super::{AgentLoop, Tuning};
 use crate::{
     config::SteerAt,
     runtime::{RunContext, Tool, ToolSpec},
@@ -14,6 +14,7 @@ use crate::{
 
 pub(super) struct Batch<'a> {
     pub agent: &'a AgentLoop,
+    pub tuning: &'a Tuning,
     /// The tools that this run is offered, and their specs in the same order.
     pub tools: &'a [Arc<dyn Tool>],
     pub specs: &'a [ToolSpec],
@@ -41,7 +42,7 @@ impl Batch<'_> {
         for group in calls.chunks(group_size) {
             let preparing = group.iter().map(|call| self.prepare(call)).collect();
             let prepared = self.run.until_aborted(self.run.join(preparing)).await?;
-            if self.agent.steer_at == SteerAt::Tool && prepared.iter().any(Result::is_ok) {
+            if self.tuning.steer_at == SteerAt::Tool && prepared.iter().any(Result::is_ok) {
                 let decided: Vec<_> =
                     prepared.iter().filter_map(|p| p.as_ref().err().cloned()).collect();
                 let steers = self.run.boundary(decided.clone(), None).await?;
@@ -108,9 +109,8 @@ impl Batch<'_> {
             }
         };
         match output {
-            Ok(output) => {
-                call.result(ToolStatus::Ok, text::clip(output, self.agent.limits.tool_output_bytes))
-            }
+            Ok(output) => call
+                .result(ToolStatus::Ok, text::clip(output, self.tuning.limits.tool_output_bytes)),
             Err(problem) => call.result(ToolStatus::Error, problem),
         }
     }

@@ -5,6 +5,7 @@ mod window;
 
 use std::{collections::HashSet, sync::Arc};
 
+use arc_swap::ArcSwap;
 use async_trait::async_trait;
 
 use self::{batch::Batch, window::Window};
@@ -15,9 +16,14 @@ use crate::{
 };
 
 pub(crate) struct AgentLoop {
-    pub model: Arc<dyn Model>,
+    pub tuning: Arc<ArcSwap<Tuning>>,
     pub tools: Vec<(ToolSpec, Arc<dyn Tool>)>,
     pub hooks: Vec<Arc<dyn Hook>>,
+}
+
+/// What a reload can change. A run keeps the one that it started with.
+pub(crate) struct Tuning {
+    pub model: Arc<dyn Model>,
     pub config: AgentConfig,
     pub steer_at: SteerAt,
     pub limits: Limits,
@@ -28,15 +34,16 @@ impl Runtime for AgentLoop {
     async fn run(&self, run: RunContext) -> Result<String, BoxError> {
         let offered = self.tools.iter().filter(|(_, tool)| tool.is_offered(&run));
         let (specs, tools): (Vec<_>, Vec<_>) = offered.cloned().unzip();
-        let batch = Batch { agent: self, specs: &specs, tools: &tools, run: &run };
-        let mut window = Window::load(&run, self.config.history).await?;
+        let tuning = &*self.tuning.load_full();
+        let batch = Batch { agent: self, tuning, specs: &specs, tools: &tools, run: &run };
+        let mut window = Window::load(&run, tuning.config.history).await?;
         loop {
             window.push_steers(run.steer().await?);
-            if window.steps_since_input() >= self.config.max_steps {
-                let steps = self.config.max_steps;
+            if window.steps_since_input() >= tuning.config.max_steps {
+                let steps = tuning.config.max_steps;
                 return Err(format!("no answer after {steps} model calls (`max_steps`)").into());
             }
-            let (text, calls) = self.call_model(&run, window.messages(), &specs).await?;
+            let (text, calls) = tuning.call_model(&run, window.messages(), &specs).await?;
             if calls.is_empty() {
                 let steers = run.steer_after(&text).await?;
                 if steers.is_empty() {
@@ -57,7 +64,7 @@ impl Runtime for AgentLoop {
     }
 }
 
-impl AgentLoop {
+impl Tuning {
     async fn call_model(
         &self,
         run: &RunContext,

@@ -164,6 +164,13 @@ impl Rules {
         }
     }
 
+    /// Decides under `config` from now on.
+    pub fn configure(&mut self, config: &Arc<Config>) {
+        if !Arc::ptr_eq(&self.config, config) {
+            self.config = config.clone();
+        }
+    }
+
     pub fn next_effect(&mut self) -> Option<Effect> {
         self.effects.pop_front()
     }

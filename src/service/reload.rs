@@ -1,0 +1,67 @@
+//! Changing the configuration of a running service.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::{Builder, Handle, agents::Tuners};
+use crate::{config::Config, types::Error};
+
+/// What a [reload](Handle::reload) could not do.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Reloaded {
+    /// The changed keys that are read only at the start. They keep their old values.
+    pub needs_restart: Vec<String>,
+}
+
+pub(super) struct Reloader {
+    /// Its lock lets one reload through at a time.
+    tuners: Mutex<Tuners>,
+    has_own_state_dir: bool,
+    reloads: watch::Sender<Arc<Config>>,
+}
+
+impl Reloader {
+    pub fn new(builder: &Builder, config: Arc<Config>) -> Self {
+        Self {
+            tuners: Mutex::new(std::mem::take(&mut builder.tuners.lock())),
+            has_own_state_dir: builder.has_own_state_dir,
+            reloads: watch::Sender::new(config),
+        }
+    }
+}
+
+impl Handle {
+    /// Puts `config` in force. After an error, nothing has changed. It is for admins.
+    ///
+    /// An input that waits keeps its mode, and an active run keeps its model, prompt and time
+    /// limits. Under a lower lane limit, work that has a slot finishes. A limit from
+    /// [`Handle::set_lane_limit`] stays unless that lane's entry has changed.
+    pub fn reload(&self, mut config: Config) -> Result<Reloaded, Error> {
+        self.caller.check_admin("reload the configuration")?;
+        let (sessions, reloader) = (self.all_sessions(), &self.service.reloader);
+        let tuners = reloader.tuners.lock();
+        let old = self.config();
+        if reloader.has_own_state_dir {
+            config.state_dir.clone_from(&old.state_dir);
+        }
+        let needs_restart = config.keep_start_settings(&old, |agent| tuners.contains_key(agent));
+        let retune = tuners.iter().map(|(name, tuner)| tuner.prepare(name, &config));
+        let retunings = retune.collect::<Result<Vec<_>, _>>()?;
+
+        let config = Arc::new(config);
+        sessions.config.store(config.clone());
+        retunings.into_iter().for_each(|apply| apply());
+        sessions.lanes.follow(&old, &config);
+        config.notices.iter().for_each(|notice| tracing::warn!("{notice}"));
+        reloader.reloads.send_replace(config);
+        Ok(Reloaded { needs_restart })
+    }
+
+    /// The configuration in force, as a receiver that wakes after each reload.
+    pub fn reloads(&self) -> watch::Receiver<Arc<Config>> {
+        self.service.reloader.reloads.subscribe()
+    }
+}
