@@ -31,6 +31,7 @@ impl Config {
         keep!(channels);
         keep!(cron.enabled);
         keep!(heartbeat);
+        keep!(limits.program_line_bytes);
         // The demo model comes with tools of its own.
         if self.model.is_some() != old.model.is_some() {
             keep!(model);

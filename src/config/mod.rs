@@ -7,6 +7,8 @@ mod file;
 pub(crate) mod http;
 mod lanes;
 mod live;
+#[cfg(feature = "process")]
+mod program;
 mod queue;
 mod schedule;
 
@@ -18,6 +20,8 @@ pub use agents::{AgentConfig, ModelConfig};
 pub use channels::WebhookConfig;
 pub use lanes::LaneLimit;
 pub(crate) use live::LiveConfig;
+#[cfg(feature = "process")]
+pub(crate) use program::Program;
 pub(crate) use queue::InForce;
 pub use queue::{ChatCommand, OnRestart, QueueConfig, SteerAt, Streaming};
 pub use schedule::{CronConfig, HeartbeatConfig};
@@ -188,6 +192,9 @@ pub struct Limits {
     /// Bytes of text and tool arguments in one model response.
     #[serde(deserialize_with = "file::positive")]
     pub model_bytes: usize,
+    /// Bytes in one message from an MCP server, Codex or an ACP agent.
+    #[serde(deserialize_with = "file::positive")]
+    pub program_line_bytes: usize,
     /// Inputs and unstored jobs waiting in the whole process.
     #[serde(deserialize_with = "file::positive")]
     pub waiting: usize,
@@ -214,6 +221,7 @@ impl Default for Limits {
             context_bytes: 64 << 10,
             tool_output_bytes: 1 << 20,
             model_bytes: 8 << 20,
+            program_line_bytes: 32 << 20,
             waiting: 200_000,
             waiting_bytes: 1 << 30,
             waiting_per_tenant: 150_000,

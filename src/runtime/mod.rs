@@ -8,6 +8,8 @@ mod link;
 mod model;
 #[cfg(feature = "openai")]
 mod openai;
+#[cfg(feature = "process")]
+pub(crate) mod process;
 mod tool;
 
 use async_trait::async_trait;

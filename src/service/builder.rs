@@ -30,12 +30,16 @@ pub struct Builder {
     pub(super) tasks: LateTasks,
     pub(super) tuners: Mutex<Tuners>,
     pub(super) has_own_state_dir: bool,
+    #[cfg(feature = "process")]
+    pub(super) programs: crate::runtime::process::Programs,
 }
 
 impl Builder {
     /// Starts from `config`.
     pub fn new(config: Config) -> Self {
         Self {
+            #[cfg(feature = "process")]
+            programs: crate::runtime::process::Programs::new(config.limits.program_line_bytes),
             config,
             runtime: None,
             runtimes: HashMap::new(),

@@ -115,15 +115,22 @@ pub(crate) fn assemble(
     _ = builder.tasks.0.set(Arc::downgrade(&tasks));
     let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());
     let scheduler = Scheduler::new(tasks.clone(), stop.clone());
-    actix_rt::spawn(tend(
+    let tending = tend(
         tasks.clone(),
         scheduler.clone(),
         Heartbeat::new(&sessions)?,
         budget.clone(),
         directory,
         stop.clone(),
-        stopped.clone().drop_guard(),
-    ));
+    );
+    let has_stopped = stopped.clone().drop_guard();
+    actix_rt::spawn(async move {
+        let directory = tending.await;
+        // The next process may resume what a child holds, so it waits for the children too.
+        #[cfg(feature = "process")]
+        builder.programs.close().await;
+        drop((directory, has_stopped));
+    });
     Ok(Handle::new(Service {
         sessions,
         budget,
@@ -144,8 +151,7 @@ async fn tend(
     budget: Arc<BudgetRef>,
     directory: Option<StateDir>,
     stop: CancellationToken,
-    stopped: DropGuard,
-) {
+) -> Option<StateDir> {
     let sessions = &tasks.sessions;
     let prune = async {
         tokio::time::sleep(FIRST_PRUNE).await;
@@ -172,7 +178,7 @@ async fn tend(
     sessions.courier.flush(grace).await;
     sessions.store.close().await;
     sessions.feed.close();
-    drop((directory, stopped));
+    directory
 }
 
 impl Handle {
