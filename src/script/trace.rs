@@ -182,7 +182,7 @@ impl Trace {
             EventKind::Delayed { input, lane, waited_ms } => {
                 (session, format!("{} waited {waited_ms}ms for {lane}", self.input(input)))
             }
-            EventKind::Delta { run_id, text } => {
+            EventKind::Delta { run_id, text, .. } => {
                 (self.run(*run_id), format!("delta {}", quote(text)))
             }
             // The start of a call that was never launched is stored with its end, and says no more.

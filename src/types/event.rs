@@ -62,6 +62,11 @@ pub enum EventKind {
     Delta {
         /// The run.
         run_id: RunId,
+        /// As in [`Preview::input`](crate::Preview::input).
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        input: Option<InputId>,
+        /// How many bytes of the same message came before. Zero begins a new message.
+        offset: usize,
         /// The new text.
         text: Arc<str>,
     },

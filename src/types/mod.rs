@@ -41,7 +41,7 @@ pub use task::{
     TaskRuntime, TaskStatus, TaskSummary,
 };
 pub use transcript::{Message, Prompt, ToolCall, ToolResult, ToolStatus, TranscriptEntry};
-pub use views::{LaneView, Page, Paging, Phase, ServiceView, SessionSummary, SessionView};
+pub use views::{LaneView, Page, Paging, Phase, Preview, ServiceView, SessionSummary, SessionView};
 
 /// An input's place in its session's queue. Lower places go first.
 pub(crate) type Place = i64;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Health, InputState, InputStatus, LaneName, Question, QueueOptions, RunId, SessionKey,
+    Health, InputId, InputState, InputStatus, LaneName, Question, QueueOptions, RunId, SessionKey,
     TaskSummary, names::named_enum,
 };
 
@@ -66,6 +66,16 @@ named_enum! {
     }
 }
 
+/// The message that a run is writing. It ends when the transcript next grows.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Preview {
+    /// The input that would carry the reply. There is none once the run has answered them all.
+    pub input: Option<InputId>,
+    /// What has been streamed so far, up to about `limits.model_bytes`.
+    pub text: String,
+}
+
 /// A session at one moment.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -77,6 +87,8 @@ pub struct SessionView {
     pub phase: Phase,
     /// The active run.
     pub run_id: Option<RunId>,
+    /// What that run is writing.
+    pub preview: Option<Preview>,
     /// What the watchdog last found about that run.
     pub health: Option<Health>,
     /// People's waiting inputs, next first. Internal updates are not listed.

@@ -1,8 +1,8 @@
 //! Reading a transcript, and how much of it a model sees.
 
-use turnlane::{Error, Paging};
+use turnlane::{Error, EventKind, NewInput, Paging, RunContext};
 
-use crate::support::{Recite, Service, answer, builder, echo, tool};
+use crate::support::{Recite, RuntimeFn, Service, answer, builder, echo, soon, tool};
 
 #[actix_rt::test]
 async fn history_is_paged_from_its_end_and_pages_hold_still() {
@@ -42,4 +42,35 @@ async fn the_window_always_holds_the_whole_current_turn() {
     let service = Service::start(parts).await;
     answer(&service, "chat", "a").await;
     assert_eq!(answer(&service, "chat", "call").await, "call|ok");
+}
+
+#[actix_rt::test]
+async fn deltas_and_the_preview_say_where_the_text_belongs() {
+    let runtime = RuntimeFn(async |run: RunContext| {
+        run.stream("oné ");
+        run.stream("two");
+        run.steer_offered().await?;
+        run.steer_after("oné two").await?;
+        run.stream("three");
+        run.aborted().await;
+        Ok(String::new())
+    });
+    let service = Service::start(builder("").runtime(runtime)).await;
+    let mut events = service.subscribe();
+    let mut delta = async || loop {
+        let event = soon(events.recv()).await.unwrap().unwrap();
+        if let EventKind::Delta { input, offset, .. } = &event.kind {
+            return (input.as_ref().unwrap().to_string(), *offset);
+        }
+    };
+    let preview = async || {
+        let preview = service.session("s").await.unwrap().preview.unwrap();
+        format!("{}: {}", preview.input.unwrap(), preview.text)
+    };
+    service.submit("s", NewInput::new("go").id("a")).await.unwrap();
+    assert_eq!([delta().await, delta().await], [("a".into(), 0), ("a".into(), 5)]);
+    assert_eq!(preview().await, "a: oné two");
+    service.submit("s", NewInput::new("more").id("b")).await.unwrap();
+    assert_eq!(delta().await, ("b".into(), 0));
+    assert_eq!(preview().await, "b: three");
 }

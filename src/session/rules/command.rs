@@ -8,8 +8,8 @@ use crate::{
     session::parse::Command,
     store::Content,
     types::{
-        InputState, InputStatus, Origin, Phase, QueueOptions, Reply, SessionKey, SessionView,
-        Stopped,
+        InputState, InputStatus, Origin, Phase, Preview, QueueOptions, Reply, SessionKey,
+        SessionView, Stopped,
     },
 };
 
@@ -92,6 +92,10 @@ fn view(key: &SessionKey, state: &State, facts: &Facts) -> SessionView {
         key: key.clone(),
         phase,
         run_id: state.run.as_ref().map(|run| run.id),
+        preview: state.run.as_ref().map(|run| Preview {
+            input: run.carrier().map(|input| input.id.clone()),
+            text: live.map(|live| live.preview.clone()).unwrap_or_default(),
+        }),
         health: live.and_then(|live| live.health),
         waiting: waiting.collect(),
         questions: questions.map(|open| open.question.clone()).collect(),

@@ -33,6 +33,8 @@ pub(super) struct Output {
     pub effects: Vec<Effect>,
     pub start: Option<(RunId, Prompt)>,
     pub abort: Option<(RunId, AbortCause)>,
+    /// Whether its write adds to the transcript.
+    pub appends: bool,
 }
 
 impl Output {
@@ -43,6 +45,7 @@ impl Output {
         row: Option<SessionRow>,
         state: &State,
     ) -> Option<Write> {
+        self.appends = self.changes.iter().any(|change| matches!(change, Change::Append(..)));
         let inputs = self.inputs.drain(..).map(|(_, (status, input))| Change::Input(status, input));
         let write = Write {
             session: key.clone(),

@@ -113,6 +113,12 @@ impl Run {
         self.lead.origin == origin && !self.unanswered.iter().any(is_persons)
     }
 
+    /// The input that would carry a reply now. Nobody waits on a summary, so a person's goes first.
+    pub fn carrier(&self) -> Option<&Arc<Input>> {
+        let inputs = self.unanswered.iter().map(|(input, _)| input);
+        inputs.min_by_key(|input| input.origin != Origin::Person)
+    }
+
     pub fn new(id: RunId, lead: Arc<Input>, steerability: Steerability) -> Self {
         let (unanswered, calls, questions) = Default::default();
         Self {

@@ -20,6 +20,9 @@ pub(super) struct Live {
     pub in_model_call: bool,
     /// The launched calls, each with the age up to which it may be silent.
     pub launched: Vec<(Arc<str>, Duration)>,
+    /// What it has streamed since the transcript last grew, as far as that is kept, and its length.
+    pub preview: String,
+    pub streamed: usize,
     /// What the watchdog found when it last looked.
     pub health: Option<Health>,
     pub age: Duration,
@@ -52,6 +55,8 @@ impl Live {
             stopping: None,
             in_model_call: false,
             launched: Vec::new(),
+            preview: String::new(),
+            streamed: 0,
             health: None,
             age: Duration::ZERO,
             worked: Duration::ZERO,

@@ -279,6 +279,9 @@ impl Rules {
         self.facts
             .last_end
             .take_if(|end| self.state.run.as_ref().is_none_or(|run| run.id != end.run));
+        if let Some(live) = self.facts.live.as_mut().filter(|_| out.appends) {
+            (live.preview, live.streamed) = Default::default();
+        }
         if let Some((run, prompt)) = out.start {
             self.start_task(run, prompt, now);
         }

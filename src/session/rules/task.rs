@@ -59,7 +59,13 @@ impl Rules {
                         Signal::Delta(text.to_string()),
                     ));
                 }
-                self.effects.push_back(Effect::Publish(EventKind::Delta { run_id, text }));
+                let (input, offset) = (run.carrier().map(|input| input.id.clone()), live.streamed);
+                live.streamed += text.len();
+                if live.preview.len() == offset && offset < self.config.limits.model_bytes {
+                    live.preview.push_str(&text);
+                }
+                let delta = EventKind::Delta { run_id, input, offset, text };
+                self.effects.push_back(Effect::Publish(delta));
             }
             Note::ToolStarted(call_id, timeout) => {
                 let Some(call) = run.calls.iter().find(|call| call.id == call_id) else { return };

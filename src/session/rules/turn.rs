@@ -161,12 +161,10 @@ impl Decision<'_> {
         let is_silent = !matches!(run.lead.origin, Origin::Person | Origin::Summary)
             && run.is_unasked(run.lead.origin)
             && text::is_no_reply(text);
-        let answered = std::mem::take(&mut run.unanswered);
         let says_something = !text.trim().is_empty();
-        // Nobody waits on a summary, so a person's input carries the reply if there is one.
-        let carrier = answered.iter().min_by_key(|(input, _)| input.origin != Origin::Person);
-        let carrier = carrier.map(|(input, _)| input).filter(|_| says_something && !is_silent);
-        let reply = carrier.map(|carrier| Reply {
+        let carrier = run.carrier().filter(|_| says_something && !is_silent).cloned();
+        let answered = std::mem::take(&mut run.unanswered);
+        let reply = carrier.as_ref().map(|carrier| Reply {
             id: carrier.id.clone(),
             text: text.clone(),
             inputs: answered.iter().map(|(input, _)| input.id.clone()).collect(),
@@ -178,7 +176,7 @@ impl Decision<'_> {
         }
         if says_something && !is_silent {
             let said = reply.clone().map_or_else(|| Content::Remark(text.clone()), Content::Reply);
-            self.post(carrier.unwrap_or(&run.lead), said);
+            self.post(carrier.as_ref().unwrap_or(&run.lead), said);
         }
         for (input, status) in &answered {
             let mut status = status.moved_to(InputState::Answered, Some(run.id));
