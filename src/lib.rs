@@ -64,7 +64,7 @@ pub use self::{
     config::{
         AgentConfig, ChatCommand, Config, CronConfig, HeartbeatConfig, LaneLimit, Limits,
         ModelConfig, OnRestart, QueueConfig, RetentionConfig, ServerConfig, SteerAt, Streaming,
-        TasksConfig, WatchdogConfig, WebhookConfig,
+        TasksConfig, TokenConfig, WatchdogConfig, WebhookConfig,
     },
     feed::{Missed, Subscription},
     runtime::{

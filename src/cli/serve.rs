@@ -13,9 +13,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::{contact, read_config, signals::Signals};
 use crate::{
     config::Config,
-    server::Api,
+    server::{Api, Tokens},
     service::{Builder, Handle},
-    types::Authority,
 };
 
 /// How long clients get to read their last answers once the service has drained.
@@ -27,7 +26,7 @@ pub(super) async fn run(config: Config, file: Option<PathBuf>) -> Result<()> {
 
 async fn serve(handle: Handle, file: Option<PathBuf>) -> Result<()> {
     let (mut signals, mut hangups) = (Signals::listen()?, signal(SignalKind::hangup())?);
-    let (server, listening) = match listen(&handle).await {
+    let (server, listening, api) = match listen(&handle).await {
         Ok(started) => started,
         Err(error) => {
             handle.shutdown().await;
@@ -38,7 +37,7 @@ async fn serve(handle: Handle, file: Option<PathBuf>) -> Result<()> {
     let reloads = async {
         loop {
             hangups.recv().await;
-            if let Err(error) = reload(&handle, file.as_deref()) {
+            if let Err(error) = reload(&handle, &api, file.as_deref()) {
                 tracing::error!("the configuration stays as it was: {error:#}");
             }
         }
@@ -69,22 +68,27 @@ async fn serve(handle: Handle, file: Option<PathBuf>) -> Result<()> {
 }
 
 /// Whatever can fail comes before the first change.
-fn reload(handle: &Handle, file: Option<&Path>) -> Result<()> {
+fn reload(handle: &Handle, api: &Api, file: Option<&Path>) -> Result<()> {
     let config = read_config(file.map(Path::to_owned).or_else(Config::find).as_deref())?;
-    for key in handle.reload(config)?.needs_restart {
+    let tokens = tokens(&handle.config().state_dir()?, &config)?;
+    let reloaded = handle.reload(config)?;
+    api.replace_tokens(tokens);
+    for key in reloaded.needs_restart {
         tracing::warn!("`{key}` keeps its old value until a restart");
     }
     tracing::info!("reloaded the configuration");
     Ok(())
 }
 
-async fn listen(handle: &Handle) -> Result<(actix_web::dev::Server, contact::Listening)> {
+fn tokens(directory: &Path, config: &Config) -> Result<Tokens> {
+    let admin =
+        contact::token(directory)?.map_or_else(|| contact::generate_token(directory), Ok)?;
+    Ok(Tokens::read(config, Some(admin))?)
+}
+
+async fn listen(handle: &Handle) -> Result<(actix_web::dev::Server, contact::Listening, Api)> {
     let (directory, bind) = (handle.config().state_dir()?, handle.config().server.bind);
-    let token = match contact::token(&directory)? {
-        Some(token) => token,
-        None => contact::generate_token(&directory)?,
-    };
-    let api = Api::new(handle.clone(), move |request| token.is_on(request).then(Authority::admin));
+    let api = Api::with_tokens(handle.clone(), tokens(&directory, &handle.config())?);
     let server = || {
         let api = api.clone();
         let server = HttpServer::new(move || App::new().service(api.scope("")));
@@ -101,7 +105,11 @@ async fn listen(handle: &Handle) -> Result<(actix_web::dev::Server, contact::Lis
     tracing::info!("listening on http://{address}, with the state in {}", directory.display());
     // The drain has its own limits, and `serve` cuts off whatever outlasts it.
     let for_ever = u32::MAX.into();
-    Ok((server.disable_signals().shutdown_timeout(for_ever).tcp_nodelay(true).run(), listening))
+    Ok((
+        server.disable_signals().shutdown_timeout(for_ever).tcp_nodelay(true).run(),
+        listening,
+        api,
+    ))
 }
 
 #[cfg(test)]

@@ -28,12 +28,14 @@ impl Config {
         let source = std::fs::read_to_string(path)
             .map_err(|error| Error::Config(format!("cannot read {}: {error}", path.display())))?;
         let mut config = Self::read(&source, &path.display().to_string())?;
-        let in_file =
-            config.state_dir.map(|dir| match (dir.strip_prefix("~"), std::env::home_dir()) {
-                (Ok(rest), Some(home)) => home.join(rest),
-                _ => path.with_file_name("").join(dir),
-            });
-        config.state_dir = state_dir_variable().or(in_file);
+        let resolve = |given: PathBuf| match (given.strip_prefix("~"), std::env::home_dir()) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => path.with_file_name("").join(given),
+        };
+        config.state_dir = state_dir_variable().or(config.state_dir.map(resolve));
+        for token in config.tokens.values_mut() {
+            token.secret_file = token.secret_file.take().map(resolve);
+        }
         Ok(config)
     }
 

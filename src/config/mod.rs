@@ -11,8 +11,10 @@ mod live;
 mod program;
 mod queue;
 mod schedule;
+mod server;
+mod tokens;
 
-use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use serde::Deserialize;
 
@@ -25,6 +27,8 @@ pub(crate) use program::Program;
 pub(crate) use queue::InForce;
 pub use queue::{ChatCommand, OnRestart, QueueConfig, SteerAt, Streaming};
 pub use schedule::{CronConfig, HeartbeatConfig};
+pub use server::ServerConfig;
+pub use tokens::TokenConfig;
 
 use crate::types::{Error, LaneName, time::duration};
 
@@ -68,6 +72,9 @@ pub struct Config {
     pub limits: Limits,
     /// The HTTP server.
     pub server: ServerConfig,
+    /// The tokens besides the admin's, by name.
+    #[serde(deserialize_with = "tokens::tables")]
+    pub tokens: BTreeMap<String, TokenConfig>,
     /// What the file asked for and did not get.
     #[serde(skip)]
     pub notices: Vec<String>,
@@ -210,6 +217,18 @@ pub struct Limits {
     /// Events held for one slow subscriber.
     #[serde(deserialize_with = "file::positive")]
     pub subscriber_events: usize,
+    /// Open connections to the HTTP server.
+    #[serde(deserialize_with = "file::positive")]
+    pub connections: usize,
+    /// Bytes of all the request bodies that are being read.
+    #[serde(deserialize_with = "file::positive")]
+    pub reading_bytes: usize,
+    /// Bytes held for one slow client or subscriber.
+    #[serde(deserialize_with = "file::positive")]
+    pub client_buffer_bytes: usize,
+    /// How long a client may stall in the middle of sending or receiving.
+    #[serde(deserialize_with = "file::positive_duration")]
+    pub client_timeout: Duration,
 }
 
 impl Default for Limits {
@@ -227,21 +246,10 @@ impl Default for Limits {
             waiting_per_tenant: 150_000,
             waiting_per_session: 5_000,
             subscriber_events: 4096,
+            connections: 10_000,
+            reading_bytes: 128 << 20,
+            client_buffer_bytes: 16 << 20,
+            client_timeout: Duration::from_secs(30),
         }
-    }
-}
-
-/// The `[server]` table.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct ServerConfig {
-    /// The address to listen on. Port 0 picks a free one.
-    pub bind: SocketAddr,
-}
-
-impl Default for ServerConfig {
-    fn default() -> Self {
-        Self { bind: SocketAddr::from(([127, 0, 0, 1], 18700)) }
     }
 }

@@ -143,7 +143,7 @@ pub(super) fn begin(
     let Job { record, private } = &mut job;
     if let Some(by) = by {
         by.check_controls(&record.owner, id)?;
-        if !by.permissions.cover(&private.input.caller.permissions) {
+        if !by.covers(&private.input.caller) {
             let refusal = format!("running `{id}` takes the permissions that it was added with");
             return Err(Error::Forbidden(refusal));
         }

@@ -1,43 +1,132 @@
-//! Turns a request into a handle with its authority, before any route sees it.
+//! Turns a request or a secret into a handle with its authority, before any route sees it.
 
 use actix_web::{
-    HttpMessage,
+    HttpMessage, HttpRequest,
     body::MessageBody,
     dev::{ServiceRequest, ServiceResponse},
     middleware::Next,
-    web::ReqData,
+    web::{Json, ReqData},
+};
+use schemars::JsonSchema;
+use serde::Serialize;
+use tokio::sync::watch;
+
+use super::{
+    Api, Failure,
+    endpoint::Need,
+    token::{Token, Tokens, bearer},
+};
+use crate::{
+    service::Handle,
+    types::{Authority, Caller, Confinement, Permissions},
 };
 
-use super::{Api, Failure};
-use crate::{service::Handle, types::Error};
+/// The grant that [`admit`] made for this request. Routes can reach no other handle.
+pub(super) type Admitted = ReqData<Grant>;
 
-/// The handle that [`admit`] made for this request. Routes can reach no other.
-pub(super) type Admitted = ReqData<Handle>;
+/// A handle with the authority that someone has proved.
+#[derive(Debug, Clone)]
+pub(crate) struct Grant {
+    handle: Handle,
+    /// `None` if the host's function vouched for it.
+    token: Option<(Token, watch::Sender<Tokens>)>,
+}
 
-pub(super) async fn admit(
-    request: ServiceRequest,
-    next: Next<impl MessageBody + 'static>,
-) -> actix_web::Result<ServiceResponse> {
-    match handle_for(&request) {
-        Ok(handle) => {
-            request.extensions_mut().insert(handle);
-            Ok(next.call(request).await?.map_into_boxed_body())
-        }
-        Err(failure) => Ok(request.error_response(failure)),
+impl Grant {
+    /// Waits until its token is gone, has another secret, or allows less. Whatever stays open
+    /// under a grant must end then.
+    pub async fn revoked(&self) {
+        let Some((token, tokens)) = &self.token else { return std::future::pending().await };
+        let held = self.handle.caller();
+        let still_holds = |other: &Token, now: &Authority| {
+            other.is(token.secret())
+                && (&now.principal, &now.tenant) == (&held.owner.principal, &held.tenant)
+                && Caller::from(now.clone()).covers(held)
+        };
+        _ = tokens.subscribe().wait_for(|tokens| tokens.find(still_holds).is_none()).await;
     }
 }
 
-fn handle_for(request: &ServiceRequest) -> Result<Handle, Failure> {
-    let api = request.app_data::<Api>().expect("`Api::scope` adds it");
-    let authority = (api.authenticate)(request.request()).ok_or_else(Failure::unauthorized)?;
-    let needed = if request.method().is_safe() { "read" } else { "write" };
-    if !authority.permissions.allow(needed) {
-        let refusal = format!("`{}` does not have the permission `{needed}`", authority.principal);
-        return Err(Error::Forbidden(refusal).into());
+impl std::ops::Deref for Grant {
+    type Target = Handle;
+
+    fn deref(&self) -> &Handle {
+        &self.handle
     }
+}
+
+impl Api {
+    /// Who sent `request`: its bearer token's principal, else whoever the host says.
+    pub(crate) fn admit(&self, request: &HttpRequest) -> Option<Grant> {
+        bearer(request).and_then(|secret| self.admit_secret(secret)).or_else(|| {
+            let handle = self.handle.with_authority((self.authenticate)(request)?);
+            Some(Grant { handle, token: None })
+        })
+    }
+
+    pub(crate) fn admit_secret(&self, secret: &str) -> Option<Grant> {
+        self.admit_where(|token, _| token.is(secret))
+    }
+
+    /// The grant of the token that passes `is_it`, which must take constant time.
+    pub(crate) fn admit_where(&self, is_it: impl Fn(&Token, &Authority) -> bool) -> Option<Grant> {
+        let (token, authority) = self.tokens.borrow().find(is_it)?.clone();
+        let handle = self.handle.with_authority(authority);
+        Some(Grant { handle, token: Some((token, self.tokens.clone())) })
+    }
+}
+
+/// Lets a request through if it has what its route needs, and for as long as it has.
+pub(super) async fn admit(
+    need: Need,
+    request: ServiceRequest,
+    next: Next<impl MessageBody + 'static>,
+) -> actix_web::Result<ServiceResponse> {
+    let grant = match grant_for(need, request.request()) {
+        Ok(grant) => grant,
+        Err(failure) => return Ok(request.error_response(failure)),
+    };
+    request.extensions_mut().insert(grant.clone());
+    tokio::select! {
+        biased;
+        response = next.call(request) => Ok(response?.map_into_boxed_body()),
+        () = grant.revoked() => Err(Failure::revoked().into()),
+    }
+}
+
+fn grant_for(need: Need, request: &HttpRequest) -> Result<Grant, Failure> {
+    let grant = Api::of(request).admit(request).ok_or_else(Failure::unauthorized)?;
+    need.scope().map(|scope| grant.caller().check_scope(scope)).transpose()?;
     // The router would replace the bad bytes, and so give different keys one session.
     if percent_encoding::percent_decode_str(request.uri().path()).decode_utf8().is_err() {
-        return Err(Error::Invalid("the path is not percent-encoded UTF-8".into()).into());
+        return Err(Failure::invalid("the path is not percent-encoded UTF-8"));
     }
-    Ok(api.handle.with_authority(authority))
+    Ok(grant)
+}
+
+/// The authority that a request has.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Identity {
+    /// The token's name.
+    principal: String,
+    /// What it may do.
+    scopes: Permissions,
+    /// Whose share its inputs count against, if not their agent's.
+    tenant: Option<String>,
+    /// The key prefixes that it is confined to, if it is.
+    confinement: Confinement,
+    /// The agents that it can reach.
+    agents: Vec<String>,
+}
+
+pub(super) async fn me(handle: Admitted) -> Json<Identity> {
+    let Caller { owner, permissions, tenant, confinement, .. } = handle.caller().clone();
+    let is_client = permissions.allow("read") || permissions.allow("write");
+    Json(Identity {
+        principal: owner.principal.to_string(),
+        scopes: permissions,
+        tenant: tenant.as_deref().map(Into::into),
+        confinement,
+        agents: if is_client { handle.agents() } else { Vec::new() },
+    })
 }

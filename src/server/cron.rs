@@ -1,23 +1,21 @@
 //! The routes about cron jobs.
 
-use actix_web::{
-    HttpResponse,
-    web::{Json, Path, Query},
-};
+use actix_web::web::{Json, Path, Query};
 
 use super::{
     access::Admitted,
+    answer::{Accepted, Created, NoContent},
     body::{Body, OnBehalf},
     failure::{Answer, Failure},
 };
-use crate::types::{JobRecord, JobRun, NewJob, Page, Paging};
+use crate::types::{JobRecord, JobRun, NewJob, Page, Paging, TaskRecord};
 
 pub(super) async fn add(
     handle: Admitted,
     key: Path<String>,
     Body(job): Body<NewJob>,
-) -> Result<HttpResponse, Failure> {
-    Ok(HttpResponse::Created().json(handle.add_job(&*key, job).await?))
+) -> Result<Created<JobRecord>, Failure> {
+    Ok(Created(handle.add_job(&*key, job).await?))
 }
 
 pub(super) async fn list(handle: Admitted, paging: Query<Paging>) -> Answer<Page<JobRecord>> {
@@ -40,15 +38,15 @@ pub(super) async fn run(
     handle: Admitted,
     id: Path<String>,
     Body(by): Body<OnBehalf>,
-) -> Result<HttpResponse, Failure> {
-    Ok(HttpResponse::Accepted().json(by.narrow(&handle)?.run_job(&*id).await?))
+) -> Result<Accepted<TaskRecord>, Failure> {
+    Ok(Accepted(by.narrow(&handle)?.run_job(&*id).await?))
 }
 
 pub(super) async fn remove(
     handle: Admitted,
     id: Path<String>,
     Body(by): Body<OnBehalf>,
-) -> Result<HttpResponse, Failure> {
+) -> Result<NoContent, Failure> {
     by.narrow(&handle)?.remove_job(&*id).await?;
-    Ok(HttpResponse::NoContent().finish())
+    Ok(NoContent)
 }

@@ -34,6 +34,8 @@ pub(super) async fn stream(
         };
         Some((frame, news))
     });
+    let grant = handle.into_inner();
+    let frames = frames.take_until(async move { grant.revoked().await });
     let greeting = stream::once(ready(Ok(": subscribed\n\n".into())));
     Ok(HttpResponse::Ok()
         .content_type("text/event-stream")

@@ -7,6 +7,8 @@ use actix_web::{
     http::{StatusCode, header},
     web::Json,
 };
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::types::{Error, text};
@@ -14,11 +16,20 @@ use crate::types::{Error, text};
 /// What a route returns.
 pub(super) type Answer<T> = Result<Json<T>, Failure>;
 
-#[derive(Debug, thiserror::Error)]
+/// Why a request was refused.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Refusal<'a> {
+    error: &'a Failure,
+}
+
+#[derive(Debug, thiserror::Error, Serialize, JsonSchema)]
 #[error("{message}")]
 pub(super) struct Failure {
+    #[serde(skip)]
     status: StatusCode,
+    /// A stable name for the kind of refusal, such as `not_found`.
     code: &'static str,
+    /// The cause and the fix, for a person.
     message: String,
 }
 
@@ -33,6 +44,19 @@ impl Failure {
         Self::new(StatusCode::UNAUTHORIZED, "unauthorized", fix)
     }
 
+    pub fn revoked() -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, "unauthorized", "the token was revoked or narrowed")
+    }
+
+    pub fn invalid(cause: impl Display) -> Self {
+        Error::Invalid(cause.to_string()).into()
+    }
+
+    pub fn too_slow() -> Self {
+        let cause = "the body came too slowly (`limits.client_timeout`)";
+        Self::new(StatusCode::REQUEST_TIMEOUT, "timeout", cause)
+    }
+
     pub fn too_large(limit: usize) -> Self {
         let cause =
             format!("the request is over the limit of {limit} bytes (`limits.request_bytes`)");
@@ -40,7 +64,7 @@ impl Failure {
     }
 
     pub fn in_url(error: impl Display, _: &HttpRequest) -> actix_web::Error {
-        Self::from(Error::Invalid(error.to_string())).into()
+        Self::invalid(error).into()
     }
 
     pub async fn no_route(request: HttpRequest) -> HttpResponse {
@@ -54,7 +78,7 @@ impl Failure {
     }
 
     pub fn body(&self) -> Value {
-        json!({ "error": { "code": self.code, "message": self.message } })
+        json!(Refusal { error: self })
     }
 }
 

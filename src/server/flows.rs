@@ -1,13 +1,12 @@
 //! The routes about flows.
 
-use actix_web::{
-    HttpResponse,
-    web::{Json, Path, Query},
-};
+use actix_web::web::{Json, Path, Query};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
     access::Admitted,
+    answer::Created,
     body::{Body, OnBehalf},
     failure::{Answer, Failure},
 };
@@ -16,7 +15,7 @@ use crate::types::{FlowChange, FlowRecord, FlowStatus, Page, Paging, TaskRecord}
 /// A flow's id or a session key.
 type Lookup = Path<String>;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Listing {
     status: Option<FlowStatus>,
@@ -30,7 +29,7 @@ pub(super) async fn list(handle: Admitted, query: Query<Listing>) -> Answer<Page
 }
 
 /// A flow's own fields, and its tasks beside them.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub(crate) struct FlowWithTasks {
     #[serde(flatten)]
     pub flow: FlowRecord,
@@ -47,7 +46,7 @@ pub(super) async fn show(handle: Admitted, lookup: Lookup) -> Answer<FlowWithTas
     Ok(Json(handle.flow(&*lookup).await?.into()))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct NewFlow {
     goal: String,
@@ -58,12 +57,12 @@ pub(super) async fn create(
     handle: Admitted,
     key: Path<String>,
     Body(NewFlow { goal, sender }): Body<NewFlow>,
-) -> Result<HttpResponse, Failure> {
+) -> Result<Created<FlowRecord>, Failure> {
     let flow = OnBehalf { sender }.narrow(&handle)?.create_flow(&*key, &goal).await?;
-    Ok(HttpResponse::Created().json(flow))
+    Ok(Created(flow))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Revision {
     revision: u64,

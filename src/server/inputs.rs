@@ -1,14 +1,15 @@
 //! The routes that send, read and change inputs.
 
 use actix_web::{
-    HttpResponse,
+    Either,
     web::{Json, Path, Query},
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
 
 use super::{
     access::Admitted,
+    answer::Accepted,
     body::{Body, OnBehalf},
     failure::{Answer, Failure},
 };
@@ -20,9 +21,10 @@ use crate::{
 /// A session's key and an input's id.
 type Named = Path<(String, InputId)>;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Patience {
+    /// Whether to answer only once there is an outcome.
     #[serde(default)]
     pub wait: bool,
 }
@@ -32,13 +34,13 @@ pub(super) async fn submit(
     key: Path<String>,
     patience: Query<Patience>,
     Body(input): Body<NewInput>,
-) -> Result<HttpResponse, Failure> {
+) -> Result<Either<Accepted<Receipt>, Json<Receipt>>, Failure> {
     let receipt = handle.submit(&*key, input).await?;
     if !patience.wait {
-        return Ok(HttpResponse::Accepted().json(receipt));
+        return Ok(Either::Left(Accepted(receipt)));
     }
     let status = outcome(&handle, &key, &receipt.status.id).await?;
-    Ok(HttpResponse::Ok().json(Receipt { status, position: None, ..receipt }))
+    Ok(Either::Right(Json(Receipt { status, position: None, ..receipt })))
 }
 
 pub(super) async fn show(
@@ -60,7 +62,7 @@ async fn outcome(handle: &Handle, key: &str, id: &InputId) -> Result<InputStatus
     Ok(InputStatus { reply: handle.reply(key, &status).await?, ..status })
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Listing {
     session: Option<String>,
@@ -81,7 +83,7 @@ pub(super) async fn cancel(
     Ok(Json(by.narrow(&handle)?.cancel(&named.0, &named.1).await?))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Edit {
     text: String,
@@ -116,11 +118,11 @@ pub(super) async fn resend(
     handle: Admitted,
     named: Named,
     Body(by): Body<OnBehalf>,
-) -> Result<HttpResponse, Failure> {
-    Ok(HttpResponse::Accepted().json(by.narrow(&handle)?.resend(&named.0, &named.1).await?))
+) -> Result<Accepted<Receipt>, Failure> {
+    Ok(Accepted(by.narrow(&handle)?.resend(&named.0, &named.1).await?))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Within {
     pub session: Option<String>,
@@ -130,7 +132,7 @@ pub(super) async fn resend_all(
     handle: Admitted,
     within: Query<Within>,
     Body(by): Body<OnBehalf>,
-) -> Result<HttpResponse, Failure> {
+) -> Result<Accepted<Page<Receipt>>, Failure> {
     let receipts = by.narrow(&handle)?.resend_all(within.session.as_deref()).await?;
-    Ok(HttpResponse::Accepted().json(json!({ "items": receipts })))
+    Ok(Accepted(Page { items: receipts, next: None }))
 }

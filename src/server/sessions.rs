@@ -1,18 +1,14 @@
-//! The routes about whole sessions, and about the service.
+//! The routes about whole sessions.
 
-use actix_web::{
-    HttpResponse,
-    web::{Json, Path, Query},
-};
+use actix_web::web::{Json, Path, Query};
 
 use super::{
     access::Admitted,
+    answer::NoContent,
     body::{Body, OnBehalf},
     failure::{Answer, Failure},
 };
-use crate::types::{
-    LaneView, Page, Paging, ServiceView, SessionSummary, SessionView, Stopped, TranscriptEntry,
-};
+use crate::types::{Page, Paging, SessionSummary, SessionView, Stopped, TranscriptEntry};
 
 pub(super) async fn list(handle: Admitted, paging: Query<Paging>) -> Answer<Page<SessionSummary>> {
     Ok(Json(handle.sessions(*paging).await?))
@@ -42,15 +38,7 @@ pub(super) async fn delete(
     handle: Admitted,
     key: Path<String>,
     Body(by): Body<OnBehalf>,
-) -> Result<HttpResponse, Failure> {
+) -> Result<NoContent, Failure> {
     by.narrow(&handle)?.delete_session(&*key).await?;
-    Ok(HttpResponse::NoContent().finish())
-}
-
-pub(super) async fn lanes(handle: Admitted) -> Json<Page<LaneView>> {
-    Json(Page { items: handle.lanes().await, next: None })
-}
-
-pub(super) async fn status(handle: Admitted) -> Answer<ServiceView> {
-    Ok(Json(handle.status().await?))
+    Ok(NoContent)
 }

@@ -1,13 +1,12 @@
 //! The routes about background tasks, and about the ledger as a whole.
 
-use actix_web::{
-    HttpResponse,
-    web::{Json, Path, Query},
-};
+use actix_web::web::{Json, Path, Query};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
     access::Admitted,
+    answer::Accepted,
     body::{Body, OnBehalf},
     failure::{Answer, Failure},
     inputs::Patience,
@@ -23,7 +22,7 @@ use crate::{
 /// A task's id, its run's id or a session key.
 type Lookup = Path<String>;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Listing {
     runtime: Option<TaskRuntime>,
@@ -52,8 +51,8 @@ pub(super) async fn spawn(
     handle: Admitted,
     key: Path<String>,
     Body(task): Body<NewTask>,
-) -> Result<HttpResponse, Failure> {
-    Ok(HttpResponse::Accepted().json(handle.spawn(&*key, task).await?))
+) -> Result<Accepted<TaskRecord>, Failure> {
+    Ok(Accepted(handle.spawn(&*key, task).await?))
 }
 
 pub(super) async fn cancel(
@@ -64,7 +63,7 @@ pub(super) async fn cancel(
     Ok(Json(by.narrow(&handle)?.cancel_task(&*lookup).await?))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Notify {
     policy: NotifyPolicy,
@@ -95,7 +94,7 @@ pub(super) async fn dismiss(
     Ok(Json(by.narrow(&handle)?.dismiss_delivery(&*lookup).await?))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Findings {
     severity: Option<Severity>,

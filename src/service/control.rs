@@ -18,14 +18,14 @@ impl Handle {
         session: impl AsRef<str>,
         id: impl Into<InputId>,
     ) -> Result<Cancelled, Error> {
-        let key = self.all_sessions().key(session.as_ref())?;
+        let key = self.key(session.as_ref())?;
         self.all_sessions().request(&key, Cancel { id: id.into(), by: self.caller.clone() }).await
     }
 
     /// Cancels the caller's waiting inputs and children and then aborts its run, in one step. The abort is
     /// signalled as in [`Handle::cancel`].
     pub async fn stop(&self, session: impl AsRef<str>) -> Result<Stopped, Error> {
-        let key = self.all_sessions().key(session.as_ref())?;
+        let key = self.key(session.as_ref())?;
         let tasks = self.ledger().stoppable(&key, &self.caller).await.unwrap_or_default();
         Ok(Stopped { tasks, ..self.all_sessions().request(&key, Stop(self.caller.clone())).await? })
     }
@@ -64,7 +64,7 @@ impl Handle {
         id: InputId,
         change: Rearrangement,
     ) -> Result<InputStatus, Error> {
-        let key = self.all_sessions().key(session)?;
+        let key = self.key(session)?;
         self.all_sessions().request(&key, Rearrange { id, by: self.caller.clone(), change }).await
     }
 
@@ -74,7 +74,7 @@ impl Handle {
         session: impl AsRef<str>,
         id: impl Into<InputId>,
     ) -> Result<Receipt, Error> {
-        let key = self.all_sessions().key(session.as_ref())?;
+        let key = self.key(session.as_ref())?;
         self.all_sessions().resend(&key, id.into(), &self.caller).await
     }
 
@@ -104,9 +104,9 @@ impl Handle {
     ///
     /// It is refused while any of them is busy, or has an active task or a cron job.
     pub async fn delete_session(&self, session: impl AsRef<str>) -> Result<(), Error> {
-        self.caller.check_admin("delete a session")?;
+        self.caller.check_session_admin("delete a session")?;
         let sessions = self.all_sessions();
-        let key = sessions.read_key(session.as_ref())?;
+        let key = self.read_key(session.as_ref())?;
         let family = sessions.store.view(move |tx| deletable_family(tx, key)).await?;
         // Children go first, so that after a failure the ledger still leads to all that is left.
         for key in family.iter().rev() {

@@ -7,7 +7,7 @@ use crate::types::{Error, JobId, JobRecord, JobRun, NewJob, Page, Paging, TaskRe
 impl Handle {
     /// Stores a job for `session`. Each of its runs has this handle's authority.
     pub async fn add_job(&self, session: impl AsRef<str>, job: NewJob) -> Result<JobRecord, Error> {
-        let key = self.all_sessions().key(session.as_ref())?;
+        let key = self.key(session.as_ref())?;
         self.service.scheduler.add(key, &self.caller, job).await
     }
 

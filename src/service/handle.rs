@@ -54,7 +54,7 @@ impl Handle {
         input: impl Into<NewInput>,
     ) -> Result<Receipt, Error> {
         let sessions = self.all_sessions();
-        let key = sessions.key(session.as_ref())?;
+        let key = self.key(session.as_ref())?;
         self.send(&key, sessions.admit(&key, &self.caller, input.into())?).await
     }
 
@@ -90,7 +90,7 @@ impl Handle {
         input: impl Into<NewInput>,
     ) -> Result<InputStatus, Error> {
         let sessions = self.all_sessions();
-        let key = sessions.key(session.as_ref())?;
+        let key = self.key(session.as_ref())?;
         let _waiting = sessions.waits.enter(&key)?;
         let arrival = sessions.admit(&key, &self.caller, input.into())?;
         let watch = sessions.feed.watch(&key, &arrival.input.id);
@@ -106,7 +106,7 @@ impl Handle {
         session: impl AsRef<str>,
         id: impl Into<InputId>,
     ) -> Result<InputStatus, Error> {
-        let (key, id) = (self.all_sessions().key(session.as_ref())?, id.into());
+        let (key, id) = (self.key(session.as_ref())?, id.into());
         let watch = self.all_sessions().feed.watch(&key, &id);
         match self.input(&key, id).await?.status {
             status if status.state.is_outcome() => Ok(status),
@@ -137,7 +137,7 @@ impl Handle {
     /// One session's events from now on.
     pub fn subscribe_to(&self, session: impl AsRef<str>) -> Result<Subscription, Error> {
         let sessions = self.all_sessions();
-        Ok(sessions.feed.subscribe(Some(sessions.key(session.as_ref())?)))
+        Ok(sessions.feed.subscribe(Some(self.key(session.as_ref())?)))
     }
 }
 

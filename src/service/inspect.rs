@@ -23,7 +23,7 @@ impl Handle {
         session: impl AsRef<str>,
         id: impl Into<InputId>,
     ) -> Result<InputRecord, Error> {
-        let (key, id) = (self.all_sessions().read_key(session.as_ref())?, id.into());
+        let (key, id) = (self.read_key(session.as_ref())?, id.into());
         self.all_sessions().store.read(move |db| db.input(&key, &id)).await
     }
 
@@ -43,13 +43,13 @@ impl Handle {
         session: impl AsRef<str>,
         paging: Paging,
     ) -> Result<Page<TranscriptEntry>, Error> {
-        let key = self.all_sessions().read_key(session.as_ref())?;
+        let key = self.read_key(session.as_ref())?;
         self.all_sessions().store.read(move |db| db.history(&key, paging)).await
     }
 
     /// What a session is doing and what waits in it.
     pub async fn session(&self, session: impl AsRef<str>) -> Result<SessionView, Error> {
-        self.all_sessions().view(&self.all_sessions().key(session.as_ref())?).await
+        self.all_sessions().view(&self.key(session.as_ref())?).await
     }
 
     /// The stored sessions, newest first.
@@ -83,6 +83,6 @@ impl Handle {
     }
 
     pub(super) fn optional_key(&self, session: Option<&str>) -> Result<Option<SessionKey>, Error> {
-        session.map(|session| self.all_sessions().read_key(session)).transpose()
+        session.map(|session| self.read_key(session)).transpose()
     }
 }

@@ -25,7 +25,7 @@ impl Handle {
         session: impl AsRef<str>,
         task: impl Into<NewTask>,
     ) -> Result<TaskRecord, Error> {
-        let key = self.all_sessions().key(session.as_ref())?;
+        let key = self.key(session.as_ref())?;
         self.ledger().spawn(&key, &self.caller, None, task.into()).await
     }
 
@@ -35,7 +35,7 @@ impl Handle {
         session: impl AsRef<str>,
         task: impl Into<NewTask>,
     ) -> Result<Tracked, Error> {
-        let key = self.all_sessions().key(session.as_ref())?;
+        let key = self.key(session.as_ref())?;
         self.ledger().track(&key, &self.caller, task.into()).await
     }
 
@@ -137,7 +137,7 @@ impl Handle {
         session: impl AsRef<str>,
         goal: &str,
     ) -> Result<FlowRecord, Error> {
-        let key = self.all_sessions().key(session.as_ref())?;
+        let key = self.key(session.as_ref())?;
         self.ledger().create_flow(key, &self.caller, goal).await
     }
 

@@ -24,7 +24,7 @@ impl Handle {
         // Each layer below holds copies of it, so nested calls would multiply to megabytes.
         let work = Box::pin(work);
         let sessions = self.all_sessions();
-        let (key, lane) = (sessions.key(session.as_ref())?, lane.into());
+        let (key, lane) = (self.key(session.as_ref())?, lane.into());
         sessions.check_lane(&lane)?;
         let waiting = sessions.waits.enter(&key)?;
         // The session's earlier work may need any lane that the caller holds.

@@ -12,8 +12,8 @@ use crate::{
     runtime::Runtime,
     supervise::guarded_call,
     types::{
-        Caller, Error, Input, InputId, LaneName, NewInput, Origin, QueueOptions, SessionKey,
-        TaskId, TaskLink, names, time,
+        Caller, Confinement, Error, Input, InputId, LaneName, NewInput, Origin, QueueOptions,
+        SessionKey, TaskId, TaskLink, names, time,
     },
 };
 
@@ -39,19 +39,29 @@ impl Shared {
     }
 
     pub(super) fn agent(&self, key: &SessionKey) -> Result<(&Arc<str>, &Arc<dyn Runtime>), Error> {
-        self.agent_named(key.agent())
+        self.agent_named(key.agent(), &Confinement::default())
     }
 
-    pub fn check_agent(&self, name: &str) -> Result<(), Error> {
-        self.agent_named(name).map(drop)
+    /// Refuses an agent that does not exist, or is out of reach, in the same words.
+    pub fn check_agent(&self, name: &str, within: &Confinement) -> Result<(), Error> {
+        self.agent_named(name, within).map(drop)
     }
 
-    fn agent_named(&self, name: &str) -> Result<(&Arc<str>, &Arc<dyn Runtime>), Error> {
-        self.agents.get_key_value(name).ok_or_else(|| {
-            let mut known: Vec<_> = self.agents.keys().collect();
-            known.sort();
-            Error::Invalid(names::unknown("agent", name, &known))
-        })
+    pub fn agent_names(&self, within: &Confinement) -> Vec<String> {
+        let known = self.agents.keys().filter(|name| within.allows_agent(name));
+        let mut known: Vec<_> = known.map(ToString::to_string).collect();
+        known.sort();
+        known
+    }
+
+    fn agent_named(
+        &self,
+        name: &str,
+        within: &Confinement,
+    ) -> Result<(&Arc<str>, &Arc<dyn Runtime>), Error> {
+        let found = self.agents.get_key_value(name).filter(|_| within.allows_agent(name));
+        found
+            .ok_or_else(|| Error::Invalid(names::unknown("agent", name, &self.agent_names(within))))
     }
 
     pub fn admit(
@@ -65,16 +75,18 @@ impl Shared {
         let mut notices = Vec::new();
         let cap = new.cap.and_then(|cap| queue.usable_cap(cap, &mut notices));
         let (named, tenant) = (new.id.is_some(), self.agent(key)?.0);
+        let mut sent_by = caller.narrow(new.sender, new.permissions, new.admin)?;
+        let tenant = sent_by.tenant.take().or(new.tenant).unwrap_or_else(|| tenant.clone());
         let mut input = Input {
             id: new.id.unwrap_or_else(InputId::generate),
             text: new.text,
             edited_from: None,
             attachments: new.attachments,
-            caller: caller.narrow(new.sender, new.permissions, new.admin)?,
+            caller: sent_by,
             route: new.route,
             origin: new.origin,
             lane: new.lane.unwrap_or_default(),
-            tenant: new.tenant.unwrap_or_else(|| tenant.clone()),
+            tenant,
             options: QueueOptions {
                 mode: new.mode,
                 debounce: new.debounce.map(time::storable),
@@ -132,10 +144,8 @@ impl Shared {
 
     /// Each new name is a slot more, so only an admin may make one up.
     fn check_may_use(&self, lane: &LaneName, caller: &Caller) -> Result<(), Error> {
-        if caller.permissions.is_admin()
-            || lane.is_main()
-            || self.config.load().lanes.contains_key(lane)
-        {
+        let is_operator = caller.permissions.is_admin() && caller.confinement.is_open();
+        if is_operator || lane.is_main() || self.config.load().lanes.contains_key(lane) {
             return Ok(());
         }
         Err(Error::Forbidden(format!(
@@ -177,7 +187,8 @@ impl Shared {
 
     /// Whether the authority that a stored input was sent with still holds.
     pub fn is_authorized(&self, input: &Input) -> Result<bool, Error> {
-        guarded_call("the authority check", || (self.authorize)(input))
+        Ok(self.config.load().still_grants(input)
+            && guarded_call("the authority check", || (self.authorize)(input))?)
     }
 
     fn describe(&self, key: &SessionKey, input: Arc<Input>) -> Result<Arrival, Error> {

@@ -116,7 +116,7 @@ impl Sessions {
                 "`{id}` is {state}; only an interrupted input can be resent"
             )));
         }
-        if !by.permissions.cover(&record.input.caller.permissions) {
+        if !by.covers(&record.input.caller) {
             return Err(Error::Forbidden(format!(
                 "resending `{id}` takes the permissions that it was sent with"
             )));

@@ -20,6 +20,7 @@ use crate::{
 /// The input's text is the task. Its route, sender, permissions, tenant and context are the
 /// requester's: the result comes back under them. With an id, a spawn is safe to repeat.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[must_use]
 pub struct NewTask {
@@ -27,6 +28,7 @@ pub struct NewTask {
     pub(crate) label: Option<Arc<str>>,
     pub(crate) notify: Option<NotifyPolicy>,
     #[serde(with = "time::optional_duration")]
+    #[cfg_attr(feature = "server", schemars(with = "Option<crate::types::time::Written>"))]
     pub(crate) timeout: Option<Duration>,
     pub(crate) agent: Option<String>,
     pub(crate) flow: Option<FlowId>,
@@ -107,8 +109,8 @@ impl Tasks {
             draft.id = TaskId::named(parent, &asked.id);
         }
         let agent = new.agent.as_deref().unwrap_or(parent.agent());
-        self.sessions.check_agent(agent)?;
-        let child: SessionKey = format!("agent:{agent}:subagent:{}", draft.id).parse()?;
+        self.sessions.check_agent(agent, &by.confinement)?;
+        let child = by.confinement.key_for(agent, parent, &format!("subagent:{}", draft.id))?;
         // With no route, nothing that the child says reaches a chat but its result.
         let work = Input {
             id: InputId::from(format!("task:{}", draft.id)),

@@ -4,13 +4,28 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, text};
+use super::{Confinement, Error, names::named_enum, text};
 
 const ADMIN: &str = "admin";
+
+named_enum! {
+    /// The permissions that the HTTP API and the gateway ask for.
+    pub enum Scope as "scope" {
+        /// To read sessions, tasks and events.
+        Read = "read",
+        /// To send, and to change or cancel what one has sent.
+        Write = "write",
+        /// To do anything.
+        Admin = "admin",
+        /// To claim and carry out runs as a remote worker.
+        Worker = "worker",
+    }
+}
 
 /// A set of permission names. `admin` covers every other; the rest mean what the host's tools
 /// and hooks make of them.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(transparent)]
 pub struct Permissions(Arc<BTreeSet<String>>);
 
@@ -42,19 +57,43 @@ impl<T: Into<String>> FromIterator<T> for Permissions {
     }
 }
 
-/// An authenticated principal and its permissions.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+/// An authenticated principal, with what it may do and where.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Authority {
     /// Who authenticated: a token's name, or the host.
     pub principal: Arc<str>,
     /// What the principal may do.
     pub permissions: Permissions,
+    /// Whose share of lanes and queues all its inputs count against.
+    pub tenant: Option<Arc<str>>,
+    /// The sessions that it can reach.
+    pub confinement: Confinement,
+    pub(crate) is_token: bool,
 }
 
 impl Authority {
     /// A principal with the given permissions.
     pub fn new<T: Into<String>>(principal: &str, permissions: impl IntoIterator<Item = T>) -> Self {
-        Self { principal: principal.into(), permissions: permissions.into_iter().collect() }
+        Self {
+            principal: principal.into(),
+            permissions: permissions.into_iter().collect(),
+            tenant: None,
+            confinement: Confinement::default(),
+            is_token: false,
+        }
+    }
+
+    /// Counts all its inputs against `tenant`, whatever they say themselves.
+    #[must_use]
+    pub fn tenant(self, tenant: impl Into<Arc<str>>) -> Self {
+        Self { tenant: Some(tenant.into()), ..self }
+    }
+
+    /// Confines it further. No call made with it shows or changes anything outside.
+    #[must_use]
+    pub fn confined(self, to: Confinement) -> Self {
+        Self { confinement: self.confinement.meet(&to), ..self }
     }
 
     /// The principal `admin`, who may do anything. A [`Handle`](crate::Handle) starts with it.
@@ -65,6 +104,7 @@ impl Authority {
 
 /// A principal and the sender it speaks for, so the users of one chat bridge are different people.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 pub struct Owner {
     /// Who authenticated.
     pub principal: Arc<str>,
@@ -75,11 +115,22 @@ pub struct Owner {
 
 /// Who makes a call: an owner and the permissions in force.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
+#[non_exhaustive]
 pub struct Caller {
     /// Who it is.
     pub owner: Owner,
     /// What they may do.
     pub permissions: Permissions,
+    /// The sessions that they can reach.
+    #[serde(default, skip_serializing_if = "Confinement::is_open")]
+    pub confinement: Confinement,
+    /// Whether the principal is one of `[tokens]`, whose authority can be taken back.
+    #[serde(default, rename = "token", skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_token: bool,
+    /// Admission moves it into the input.
+    #[serde(skip)]
+    pub(crate) tenant: Option<Arc<str>>,
 }
 
 impl Caller {
@@ -111,7 +162,28 @@ impl Caller {
             None => self.permissions.clone(),
         };
         let sender = sender.or_else(|| self.owner.sender.clone());
-        Ok(Self { owner: Owner { principal: self.owner.principal.clone(), sender }, permissions })
+        Ok(Self {
+            owner: Owner { principal: self.owner.principal.clone(), sender },
+            permissions,
+            confinement: self.confinement.clone(),
+            is_token: self.is_token,
+            tenant: self.tenant.clone(),
+        })
+    }
+
+    /// Whether this caller may do all that `other` may, wherever `other` may.
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        self.permissions.cover(&other.permissions) && self.confinement.covers(&other.confinement)
+    }
+
+    /// Refuses a caller that lacks `scope`. The handle leaves `read` and `write` to whoever serves it.
+    pub fn check_scope(&self, scope: Scope) -> Result<(), Error> {
+        let refusal =
+            || format!("`{}` does not have the permission `{scope}`", self.owner.principal);
+        self.permissions
+            .allow(scope.as_str())
+            .then_some(())
+            .ok_or_else(|| Error::Forbidden(refusal()))
     }
 
     /// An owner may cancel or change its own work; an admin anyone's.
@@ -130,7 +202,20 @@ impl Caller {
         self.controls(owner).then_some(()).ok_or_else(|| Error::Forbidden(refusal()))
     }
 
+    /// Refuses a confined caller something that concerns the whole service.
+    pub(crate) fn check_unconfined(&self, action: &str) -> Result<(), Error> {
+        let refusal = || Error::Forbidden(format!("a confined caller may not {action}"));
+        self.confinement.is_open().then_some(()).ok_or_else(refusal)
+    }
+
+    /// Refuses anyone but an admin of the whole service.
     pub(crate) fn check_admin(&self, action: &str) -> Result<(), Error> {
+        self.check_session_admin(action)?;
+        self.check_unconfined(action)
+    }
+
+    /// Refuses anyone but an admin, for something within a session that the caller has reached.
+    pub(crate) fn check_session_admin(&self, action: &str) -> Result<(), Error> {
         self.permissions
             .is_admin()
             .then_some(())
@@ -139,7 +224,14 @@ impl Caller {
 }
 
 impl From<Authority> for Caller {
-    fn from(Authority { principal, permissions }: Authority) -> Self {
-        Self { owner: Owner { principal, sender: None }, permissions }
+    fn from(authority: Authority) -> Self {
+        let Authority { principal, permissions, tenant, confinement, is_token } = authority;
+        Self {
+            owner: Owner { principal, sender: None },
+            permissions,
+            confinement,
+            is_token,
+            tenant,
+        }
     }
 }

@@ -22,6 +22,7 @@ use super::{
 ///
 /// The input's route, sender, permissions, tenant and context are those of every run.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[must_use]
 pub struct NewJob {
@@ -29,12 +30,14 @@ pub struct NewJob {
     pub(crate) id: Option<JobId>,
     pub(crate) at: Option<String>,
     #[serde(with = "optional_duration")]
+    #[cfg_attr(feature = "server", schemars(with = "Option<crate::types::time::Written>"))]
     pub(crate) every: Option<Duration>,
     pub(crate) cron: Option<String>,
     pub(crate) zone: Option<String>,
     pub(crate) isolated: bool,
     pub(crate) notify: Option<NotifyPolicy>,
     #[serde(with = "optional_duration")]
+    #[cfg_attr(feature = "server", schemars(with = "Option<crate::types::time::Written>"))]
     pub(crate) timeout: Option<Duration>,
 }
 
@@ -82,6 +85,7 @@ impl NewJob {
 
 /// When a job runs.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(tag = "kind", rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Schedule {
@@ -94,6 +98,7 @@ pub enum Schedule {
     Every {
         /// The period.
         #[serde(with = "duration")]
+        #[cfg_attr(feature = "server", schemars(with = "crate::types::time::Written"))]
         every: Duration,
     },
     /// Whenever the local time matches.
@@ -107,6 +112,7 @@ pub enum Schedule {
 
 /// One job. Times are milliseconds since the Unix epoch.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct JobRecord {
@@ -126,6 +132,7 @@ pub struct JobRecord {
     pub notify_policy: NotifyPolicy,
     /// How long a run may take.
     #[serde(default, with = "optional_duration", skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "server", schemars(with = "Option<crate::types::time::Written>"))]
     pub timeout: Option<Duration>,
     /// When it was added.
     pub created_at: i64,
@@ -142,6 +149,7 @@ pub struct JobRecord {
 
 /// A run that has ended. Times are milliseconds since the Unix epoch.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct JobRun {

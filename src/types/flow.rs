@@ -48,6 +48,7 @@ named_enum! {
 
 /// One flow. Times are milliseconds since the Unix epoch.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct FlowRecord {
@@ -94,6 +95,7 @@ pub struct FlowRecord {
 
 /// A change to a managed flow.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(tag = "action", rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub enum FlowChange {

@@ -37,6 +37,7 @@ impl Origin {
 
 /// A file that came with an input.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Attachment {
     /// Its media type, such as `image/png`.
@@ -58,6 +59,7 @@ impl Attachment {
 
 /// Where an attachment's content is.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum AttachmentSource {
     /// The bytes, in base64.
@@ -80,6 +82,7 @@ pub enum AttachmentSource {
 ///
 /// Its JSON form is the body of the HTTP message route.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[must_use]
 pub struct NewInput {
@@ -93,6 +96,7 @@ pub struct NewInput {
     pub(crate) lane: Option<LaneName>,
     pub(crate) mode: Option<Mode>,
     #[serde(with = "optional_duration")]
+    #[cfg_attr(feature = "server", schemars(with = "Option<crate::types::time::Written>"))]
     pub(crate) debounce: Option<Duration>,
     pub(crate) cap: Option<i64>,
     pub(crate) drop: Option<DropPolicy>,
@@ -160,7 +164,8 @@ impl NewInput {
         Self { lane: Some(lane.into()), ..self }
     }
 
-    /// Sets whose share of a lane the input counts against. The default is its agent.
+    /// Sets whose share of a lane the input counts against, unless the handle's authority has a
+    /// tenant. The default is its agent.
     pub fn tenant(self, tenant: impl Into<Arc<str>>) -> Self {
         Self { tenant: Some(tenant.into()), ..self }
     }
@@ -226,6 +231,7 @@ impl From<String> for NewInput {
 
 /// An accepted message. Its route and caller never change.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Input {
@@ -261,6 +267,7 @@ pub struct Input {
     pub metadata: Value,
     /// How long a run that it starts may hold its slot, in place of `queue.run_timeout`.
     #[serde(default, with = "optional_duration", skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "server", schemars(with = "Option<crate::types::time::Written>"))]
     pub timeout: Option<Duration>,
     /// The background task that it has to do with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -286,10 +293,11 @@ impl Input {
         self.caller.owner.sender.as_deref()
     }
 
-    /// Whether the two may share a run: equal routes, permissions, tenants and context.
+    /// Whether the two may share a run: equal routes, permissions, confinements, tenants and context.
     pub fn is_compatible(&self, other: &Self) -> bool {
         self.route == other.route
             && self.caller.permissions == other.caller.permissions
+            && self.caller.confinement == other.caller.confinement
             && self.tenant == other.tenant
             && self.context == other.context
     }

@@ -2,6 +2,7 @@
 
 mod audit;
 mod authority;
+mod confinement;
 mod cron;
 mod error;
 mod event;
@@ -21,7 +22,8 @@ mod views;
 pub use audit::{
     Audit, AuditCode, AuditCounts, AuditFilter, AuditSummary, Finding, Maintenance, Severity,
 };
-pub use authority::{Authority, Caller, Owner, Permissions};
+pub use authority::{Authority, Caller, Owner, Permissions, Scope};
+pub use confinement::Confinement;
 pub(crate) use cron::{Job, JobState};
 pub use cron::{JobRecord, JobRun, NewJob, Schedule};
 pub use error::Error;

@@ -8,6 +8,7 @@ use super::names::named_enum;
 ///
 /// Inputs that name no route share the empty one, which is the default.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Route {
     /// The chat system, such as `discord`. Any name works.

@@ -60,6 +60,7 @@ named_enum! {
 
 /// Queue settings that one message, or one session, puts in place of the configured ones.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct QueueOptions {
     /// What the input does in a busy session.
@@ -67,6 +68,7 @@ pub struct QueueOptions {
     pub mode: Option<Mode>,
     /// The quiet window before waiting inputs drain.
     #[serde(with = "optional_duration", skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "server", schemars(with = "Option<crate::types::time::Written>"))]
     pub debounce: Option<Duration>,
     /// The most user inputs that may wait.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -112,6 +112,7 @@ named_enum! {
 
 /// How a run ended.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(tag = "outcome", rename_all = "camelCase")]
 pub enum RunOutcome {
     /// The runtime returned an answer.
@@ -130,6 +131,7 @@ pub enum RunOutcome {
 
 /// A finished answer.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Reply {
     /// Its id, which is the id of the input that carries it.
@@ -142,6 +144,7 @@ pub struct Reply {
 
 /// What has become of an input so far.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct InputStatus {
@@ -224,6 +227,7 @@ impl InputStatus {
 
 /// An input and what has become of it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct InputRecord {
@@ -262,6 +266,7 @@ named_enum! {
 
 /// The acknowledgement of an input. It means stored, not consumed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Receipt {
@@ -282,6 +287,7 @@ pub struct Receipt {
 
 /// What cancelling one input did.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(tag = "result", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Cancelled {
     /// The input was waiting and has been removed. Any run goes on.
@@ -295,6 +301,7 @@ pub enum Cancelled {
 
 /// What a session-wide stop did.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Stopped {

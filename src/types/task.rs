@@ -95,6 +95,7 @@ named_enum! {
 
 /// The process that does a task's work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ExecutionOwner {
     /// Its process id.
@@ -103,6 +104,7 @@ pub struct ExecutionOwner {
 
 /// One task. Times are milliseconds since the Unix epoch.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct TaskRecord {
@@ -201,6 +203,7 @@ pub enum TaskOutcome {
 
 /// What an input has to do with a task.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum TaskLink {
     /// Its run is the task's work.
@@ -211,6 +214,7 @@ pub enum TaskLink {
 
 /// Which tasks to list. The default is all of them.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct TaskFilter {
     /// Only those of this runtime.
@@ -221,6 +225,7 @@ pub struct TaskFilter {
 
 /// Counts of the tasks in the ledger. Its `Display` is the Tasks line of `turnlane status`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct TaskSummary {

@@ -99,6 +99,21 @@ pub(crate) mod duration {
 #[derive(serde::Serialize, Deserialize)]
 pub(crate) struct Written(#[serde(with = "duration")] pub Duration);
 
+#[cfg(feature = "server")]
+impl schemars::JsonSchema for Written {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Duration".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({
+            "description": "Milliseconds, or a number with ms, s, m, h or d, such as `0.5s`.",
+            "type": ["number", "string"],
+            "minimum": 0,
+        })
+    }
+}
+
 /// [`duration`] for an optional field.
 pub(crate) mod optional_duration {
     use serde::Serialize;

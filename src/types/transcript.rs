@@ -8,6 +8,7 @@ use super::{Attachment, Input, InputId, Origin, RunId, names::named_enum};
 
 /// One message of a transcript.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(tag = "role", rename_all = "camelCase")]
 pub enum Message {
     /// One input, or several merged into a turn.
@@ -49,6 +50,7 @@ impl Message {
 
 /// A message and its place in a transcript.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct TranscriptEntry {
@@ -63,6 +65,7 @@ pub struct TranscriptEntry {
 
 /// A model's request to run a tool.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 pub struct ToolCall {
     /// Its id, unique within its batch.
     pub id: Arc<str>,
@@ -114,6 +117,7 @@ named_enum! {
 
 /// What the model is told about one tool call.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ToolResult {

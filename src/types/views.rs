@@ -9,6 +9,8 @@ use super::{
 
 /// One page of a list.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "server", schemars(rename = "{T}Page"))]
 #[non_exhaustive]
 pub struct Page<T> {
     /// This page's items.
@@ -19,7 +21,8 @@ pub struct Page<T> {
 
 /// Which page of a list to read. The default is the first, with up to 100 items.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
 pub struct Paging {
     /// The [`Page::next`] of the page before.
     pub cursor: Option<i64>,
@@ -37,6 +40,7 @@ impl Paging {
 
 /// A lane, or the background budget, at one moment.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct LaneView {
@@ -68,6 +72,7 @@ named_enum! {
 
 /// The message that a run is writing. It ends when the transcript next grows.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Preview {
     /// The input that would carry the reply. There is none once the run has answered them all.
@@ -78,6 +83,7 @@ pub struct Preview {
 
 /// A session at one moment.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct SessionView {
@@ -112,6 +118,7 @@ impl SessionView {
 
 /// A stored session.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct SessionSummary {
@@ -127,6 +134,7 @@ pub struct SessionSummary {
 
 /// The whole service at one moment.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ServiceView {

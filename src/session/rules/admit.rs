@@ -272,7 +272,7 @@ impl Decision<'_> {
         let target = self.state.run.as_ref().map(|run| &run.lead);
         let target = target.or_else(|| self.state.lead().map(|lead| &lead.input));
         let may_interrupt = |run: &Arc<Input>| {
-            input.caller.permissions.cover(&run.caller.permissions)
+            input.caller.covers(&run.caller)
                 && (input.options.mode.is_none() || input.caller.controls(&run.caller.owner))
         };
         match input.origin {

@@ -81,7 +81,7 @@ impl Request for Erase {
 
     fn decide(&self, decision: &mut Decision<'_>) -> Result<(), Error> {
         let key = decision.key;
-        self.0.check_admin("delete a session")?;
+        self.0.check_session_admin("delete a session")?;
         if !decision.is_idle() || !decision.state.inbox.is_empty() || !decision.out.is_blank() {
             return Err(Error::busy(key));
         }

@@ -122,7 +122,7 @@ fn standing(answer: &Input, asker: &Input, open: &OpenQuestion) -> Standing {
         Standing::Bystander("the question was asked in another conversation")
     } else if !may {
         Standing::Bystander("this sender may not answer that question")
-    } else if !answer.caller.permissions.cover(&asker.caller.permissions) {
+    } else if !answer.caller.covers(&asker.caller) {
         Standing::Refused("the answer needs the permissions that the run has")
     } else {
         Standing::Answers

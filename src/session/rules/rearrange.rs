@@ -42,7 +42,7 @@ impl Request for Rearrange {
         if let Rearrangement::Edit(text) = change {
             validate::text(text, &input.attachments, &decision.config.limits)?;
             // The new words will run under the input's permissions, not the editor's.
-            if !by.permissions.cover(&input.caller.permissions) {
+            if !by.covers(&input.caller) {
                 return Err(Error::Forbidden(format!(
                     "editing `{id}` takes the permissions that it was sent with"
                 )));

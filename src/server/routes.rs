@@ -1,0 +1,61 @@
+//! Every route. A handler's signature gives the types of its query, its body and its answer.
+
+use super::{
+    access, cron,
+    endpoint::{Endpoint, Need::*},
+    events, flows, inputs, openapi, service, sessions, tasks,
+};
+
+#[rustfmt::skip]
+pub(super) fn table() -> Vec<Endpoint> {
+    vec![
+        Endpoint::post("/v1/sessions/{key}/messages", Write, "Sends a message. With `wait`, answers with its outcome.", inputs::submit),
+        Endpoint::get("/v1/sessions/{key}/inputs/{id}", Read, "An input and what has become of it.", inputs::show),
+        Endpoint::patch("/v1/sessions/{key}/inputs/{id}", Write, "Replaces the text of a waiting input.", inputs::edit),
+        Endpoint::delete("/v1/sessions/{key}/inputs/{id}", Write, "Cancels a waiting input, or aborts the run with this id or first input.", inputs::cancel),
+        Endpoint::post("/v1/sessions/{key}/inputs/{id}/front", Write, "Moves a waiting input to the front.", inputs::move_to_front),
+        Endpoint::post("/v1/sessions/{key}/inputs/{id}/promote", Write, "Makes a waiting input a steer.", inputs::promote),
+        Endpoint::post("/v1/sessions/{key}/inputs/{id}/resend", Write, "Queues an interrupted input again.", inputs::resend),
+        Endpoint::get("/v1/inputs", Read, "The inputs that wait, are with a run or were interrupted, newest first.", inputs::list),
+        Endpoint::post("/v1/inputs/resend", Write, "Queues every interrupted input again, oldest first.", inputs::resend_all),
+
+        Endpoint::get("/v1/sessions", Read, "The stored sessions, newest first.", sessions::list),
+        Endpoint::get("/v1/sessions/{key}", Read, "What a session is doing and what waits in it.", sessions::show),
+        Endpoint::delete("/v1/sessions/{key}", Admin, "Erases an idle session and its subagents' sessions.", sessions::delete),
+        Endpoint::get("/v1/sessions/{key}/history", Read, "The transcript. The first page is its end.", sessions::history),
+        Endpoint::post("/v1/sessions/{key}/abort", Write, "Cancels the caller's waiting inputs and subagents, and aborts its run.", sessions::abort),
+
+        Endpoint::post("/v1/sessions/{key}/tasks", Write, "Starts a subagent, whose result is pushed to this session.", tasks::spawn),
+        Endpoint::get("/v1/tasks", Read, "The tasks, newest first.", tasks::list),
+        Endpoint::get("/v1/tasks/{lookup}", Read, "A task, by its id, its run's id or a session key.", tasks::show),
+        Endpoint::post("/v1/tasks/{lookup}/cancel", Write, "Stops a task and its descendants, and waits for them.", tasks::cancel),
+        Endpoint::post("/v1/tasks/{lookup}/notify", Write, "Changes what a task's requester is told.", tasks::notify),
+        Endpoint::post("/v1/tasks/{lookup}/retry", Write, "Tries a blocked delivery again.", tasks::retry),
+        Endpoint::post("/v1/tasks/{lookup}/dismiss", Write, "Gives up a blocked delivery.", tasks::dismiss),
+        // Under `/tasks`, these two names could also be sessions'.
+        Endpoint::get("/v1/ledger/audit", Read, "The tasks and flows that need attention.", tasks::audit),
+        Endpoint::get("/v1/ledger/maintenance", Read, "What a sweep of the ledger would do.", tasks::preview_maintenance),
+        Endpoint::post("/v1/ledger/maintenance", Admin, "Sweeps the ledger now.", tasks::maintain),
+
+        Endpoint::post("/v1/sessions/{key}/flows", Write, "Makes a managed flow.", flows::create),
+        Endpoint::get("/v1/flows", Read, "The flows, newest first.", flows::list),
+        Endpoint::get("/v1/flows/{lookup}", Read, "A flow and its latest tasks, by its id or a session key.", flows::show),
+        Endpoint::patch("/v1/flows/{lookup}", Write, "Changes a managed flow that is still at `revision`.", flows::change),
+        Endpoint::post("/v1/flows/{lookup}/cancel", Write, "Cancels a flow's tasks, and waits for them.", flows::cancel),
+
+        Endpoint::post("/v1/sessions/{key}/cron", Write, "Adds a cron job.", cron::add),
+        Endpoint::get("/v1/cron", Read, "The cron jobs, newest first.", cron::list),
+        Endpoint::get("/v1/cron/{id}", Read, "A cron job.", cron::show),
+        Endpoint::delete("/v1/cron/{id}", Write, "Removes a cron job, once its run has stopped.", cron::remove),
+        Endpoint::get("/v1/cron/{id}/runs", Read, "A job's ended runs, newest first.", cron::runs),
+        Endpoint::post("/v1/cron/{id}/runs", Write, "Runs a job now.", cron::run),
+
+        Endpoint::get("/v1/events", Read, "Server-sent events. `Last-Event-ID` catches up.", events::stream).produces(200, "text/event-stream"),
+        Endpoint::get("/v1/lanes", Read, "The lanes and the background budget.", service::lanes),
+        Endpoint::put("/v1/lanes/{name}", Admin, "Changes a lane's limit until the service restarts.", service::set_lane_limit),
+        Endpoint::get("/v1/status", Read, "Counts for the whole service.", service::status),
+        Endpoint::get("/v1/me", Anyone, "The authority that this request has.", access::me),
+        Endpoint::get("/healthz", Public, "Whether the service is ready.", service::health),
+        Endpoint::get("/openapi.json", Public, "This document.", openapi::document).produces(200, "application/json"),
+    ]
+}

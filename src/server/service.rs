@@ -1,0 +1,54 @@
+//! The routes about the service as a whole.
+
+use std::num::NonZeroUsize;
+
+use actix_web::web::{Json, Path};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    access::Admitted,
+    answer::NoContent,
+    body::Body,
+    failure::{Answer, Failure},
+};
+use crate::{
+    config::LaneLimit,
+    types::{LaneView, Page, ServiceView},
+};
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Readiness {
+    /// `ok`.
+    status: &'static str,
+}
+
+pub(super) async fn health() -> Json<Readiness> {
+    Json(Readiness { status: "ok" })
+}
+
+pub(super) async fn status(handle: Admitted) -> Answer<ServiceView> {
+    Ok(Json(handle.status().await?))
+}
+
+pub(super) async fn lanes(handle: Admitted) -> Json<Page<LaneView>> {
+    Json(Page { items: handle.lanes().await, next: None })
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(super) struct NewLimit {
+    /// How many runs may be active.
+    slots: NonZeroUsize,
+    /// How many of them may be one tenant's.
+    per_tenant: Option<NonZeroUsize>,
+}
+
+pub(super) async fn set_lane_limit(
+    handle: Admitted,
+    name: Path<String>,
+    Body(NewLimit { slots, per_tenant }): Body<NewLimit>,
+) -> Result<NoContent, Failure> {
+    handle.set_lane_limit(&*name, LaneLimit { slots, per_tenant })?;
+    Ok(NoContent)
+}
