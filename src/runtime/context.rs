@@ -288,6 +288,28 @@ impl RunContext {
     }
 }
 
+#[cfg(feature = "script")]
+impl RunContext {
+    pub(crate) fn link(&self) -> Arc<dyn Link> {
+        self.0.link.clone()
+    }
+
+    /// The same run, speaking through `link`. Its cleanups are its own.
+    pub(crate) fn with_link(&self, link: Arc<dyn Link>) -> Self {
+        Self::new(RunParts {
+            id: self.id(),
+            session: self.session().clone(),
+            prompt: self.prompt().clone(),
+            abort: self.0.abort.clone(),
+            seat: self.0.seat.clone(),
+            link,
+            steering: self.0.steering.clone(),
+            store: self.0.store.clone(),
+            cleanups: Default::default(),
+        })
+    }
+}
+
 impl std::fmt::Debug for RunContext {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let mut run = f.debug_struct("RunContext");

@@ -2,6 +2,7 @@
 
 mod act;
 mod command;
+mod conformance;
 mod cron;
 mod cue;
 mod file;
@@ -21,6 +22,7 @@ use std::{
     sync::Arc,
 };
 
+pub use self::conformance::{Conformance, Tally};
 use self::{file::Script, stage::Stage};
 use crate::{Builder, types::text};
 
@@ -34,11 +36,11 @@ pub struct Runner {
     update: bool,
 }
 
-/// Why a script did not pass.
+/// Why a script, or the conformance suite, did not pass.
 #[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Failure {
-    /// The script cannot be read or set up. The text names the line.
+    /// It cannot be read or set up, or a run of the suite failed. For a script, the text names the line.
     #[error("{0}")]
     Invalid(String),
     /// One of turnlane's promises was broken. Updating never accepts that.

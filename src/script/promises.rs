@@ -105,13 +105,7 @@ impl Promises {
     /// Checks all that has happened since the last call. With `may_prune`, time has passed, and
     /// settled inputs may be gone.
     pub fn check(&mut self, events: &[Arc<Event>], db: &Reader, may_prune: bool) -> Check {
-        let mut sessions = HashSet::new();
-        for (session, _) in &self.working {
-            ensure!(sessions.insert(session), "1: `{session}` has two runs at once");
-        }
-        let reviews = self.background.iter().filter(|is_review| **is_review).count();
-        ensure!(self.background.len() <= 3 && reviews <= 1, "4: the background budget is exceeded");
-
+        self.check_working()?;
         let mut touched = BTreeSet::new();
         for event in events {
             let seen = self.sessions.entry(event.session.clone()).or_default();
@@ -146,6 +140,17 @@ impl Promises {
             }
         }
         self.check_tasks(false)
+    }
+
+    /// Checks the work whose futures exist at this instant.
+    pub fn check_working(&self) -> Check {
+        let mut sessions = HashSet::new();
+        for (session, _) in &self.working {
+            ensure!(sessions.insert(session), "1: `{session}` has two runs at once");
+        }
+        let reviews = self.background.iter().filter(|is_review| **is_review).count();
+        ensure!(self.background.len() <= 3 && reviews <= 1, "4: the background budget is exceeded");
+        Ok(())
     }
 
     fn check_tasks(&self, is_settled: bool) -> Check {

@@ -27,7 +27,8 @@ pub(crate) fn agents(builder: &Builder) -> Result<Agents, Error> {
         if name.contains(':') {
             return Err(in_table(Error::Invalid("the name contains a colon".into())));
         }
-        Ok((name.as_str().into(), runtime(builder, &name, agent).map_err(in_table)?))
+        let runtime = runtime(builder, &name, agent).map_err(in_table)?;
+        Ok((name.as_str().into(), builder.wrap.iter().fold(runtime, |inner, wrap| wrap(inner))))
     };
     agents.into_iter().map(assemble).collect()
 }

@@ -13,6 +13,8 @@ use crate::{
     types::{Error, Input},
 };
 
+type Wrap = Box<dyn Fn(Arc<dyn Runtime>) -> Arc<dyn Runtime> + Send + Sync>;
+
 /// Assembles the service from a [`Config`] and the host's own parts.
 ///
 /// With nothing plugged in, every agent is the built-in loop on the configured model, or on the
@@ -25,6 +27,8 @@ pub struct Builder {
     pub(crate) model: Option<Arc<dyn Model>>,
     pub(crate) tools: Vec<Arc<dyn Tool>>,
     pub(crate) hooks: Vec<Arc<dyn Hook>>,
+    /// What a test puts around each agent's runtime.
+    pub(crate) wrap: Option<Wrap>,
     pub(crate) channels: HashMap<String, Arc<dyn Channel>>,
     pub(crate) authorize: Authorize,
     pub(super) tasks: LateTasks,
@@ -46,6 +50,7 @@ impl Builder {
             model: None,
             tools: Vec::new(),
             hooks: Vec::new(),
+            wrap: None,
             channels: HashMap::new(),
             authorize: Arc::new(|_| true),
             tasks: LateTasks::default(),

@@ -6,6 +6,8 @@ mod bad_input;
 mod channels;
 mod config;
 mod config_file;
+#[cfg(feature = "script")]
+mod conformance;
 mod history;
 mod imports;
 mod nesting;
