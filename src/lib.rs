@@ -37,6 +37,7 @@ mod config;
 mod feed;
 mod lane;
 mod ledger;
+mod metrics;
 mod runtime;
 mod schedule;
 #[cfg(feature = "script")]

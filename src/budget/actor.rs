@@ -6,6 +6,7 @@ use tokio::sync::oneshot;
 use super::rules::BudgetRules;
 use crate::{
     lane::{Desk, DeskMail, Sharing},
+    metrics::Waits,
     supervise::{self, Fatal, Supervised, Supervision},
     types::{LaneName, LaneView},
 };
@@ -23,8 +24,8 @@ pub(super) struct Budget {
 }
 
 impl Budget {
-    pub fn new(fatal: Fatal) -> Self {
-        Self { desk: Desk::new(BudgetRules), supervision: Supervision::new(fatal) }
+    pub fn new(waits: Waits, fatal: Fatal) -> Self {
+        Self { desk: Desk::new(BudgetRules, waits), supervision: Supervision::new(fatal) }
     }
 }
 

@@ -17,8 +17,9 @@ pub(crate) use self::rules::SLOTS;
 use crate::{
     config::LiveConfig,
     lane::{Holding, Pool, Seat},
+    metrics::Metrics,
     supervise::Fatal,
-    types::{Error, LaneView},
+    types::{Error, LaneName, LaneView},
 };
 
 /// The way in to the Budget actor.
@@ -33,8 +34,8 @@ pub(crate) struct BudgetRef {
 
 impl BudgetRef {
     /// Starts the actor here. Cancelled work gets `queue.abort_grace` to clean up.
-    pub fn start(config: LiveConfig, fatal: Fatal) -> Self {
-        let actor = Budget::new(fatal).start();
+    pub fn start(config: LiveConfig, metrics: &Metrics, fatal: Fatal) -> Self {
+        let actor = Budget::new(metrics.waits(LaneName::background().as_str()), fatal).start();
         let to = actor.clone();
         Self {
             actor,

@@ -2,7 +2,7 @@
 
 use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
-use clap::{ArgGroup, Parser, Subcommand};
+use clap::{ArgGroup, Parser, Subcommand, ValueEnum};
 
 use super::tasks::TasksArgs;
 use crate::types::{InputId, JobId, NotifyPolicy, SessionKey, time};
@@ -25,6 +25,11 @@ pub(super) struct Args {
 pub(super) enum Command {
     #[command(flatten)]
     Service(ServiceCommand),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
     /// Run actor message scripts
     Script {
         /// Script files, or folders of them
@@ -55,7 +60,16 @@ pub(super) enum ServiceCommand {
         format: Format,
     },
     /// Run the service and its HTTP API
-    Serve,
+    Serve {
+        /// The form of the log, on standard error
+        #[arg(long, value_name = "FORMAT", env = "TURNLANE_LOG_FORMAT", default_value = "text")]
+        log_format: LogFormat,
+    },
+    /// Copy the store to a new file, whether or not the service runs
+    Backup {
+        /// The file to make
+        file: PathBuf,
+    },
     /// Show whether the service runs, and what waits in it
     Status(Format),
     /// Show each lane's slots and how many are taken
@@ -71,6 +85,13 @@ pub(super) enum ServiceCommand {
     /// Add, list, run and remove jobs that start by the clock
     #[command(subcommand)]
     Cron(CronCommand),
+}
+
+#[derive(ValueEnum, Clone, Copy, PartialEq, Eq)]
+pub(super) enum LogFormat {
+    Text,
+    /// One object a line
+    Json,
 }
 
 #[derive(Subcommand)]

@@ -2,11 +2,13 @@
 
 mod agent;
 mod args;
+mod backup;
 mod chat;
 mod client;
 mod contact;
 mod cron;
 mod inputs;
+mod log;
 mod output;
 mod overview;
 mod serve;
@@ -15,38 +17,50 @@ mod sessions;
 mod signals;
 mod stdin;
 mod subagents;
+mod systemd;
 mod tasks;
 
 use std::{
-    io::{self, IsTerminal},
+    io::{self, Write},
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
 use anyhow::Result;
-use clap::Parser;
-use tracing_subscriber::EnvFilter;
+use clap::{CommandFactory, Parser};
 
-use self::args::{Args, Command, ServiceCommand};
+use self::args::{Args, Command, LogFormat, ServiceCommand};
 use crate::{config::Config, script::Runner};
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let Args { config, command } = Args::parse();
+    let logs_json =
+        matches!(command, Command::Service(ServiceCommand::Serve { log_format: LogFormat::Json }));
     let result = match command {
+        Command::Completions { shell } => completions(shell).map(|()| ExitCode::SUCCESS),
         Command::Service(command) => run(config, command).map(|()| ExitCode::SUCCESS),
         Command::Script { paths, update } => script(&paths, update),
     };
-    result.unwrap_or_else(report)
+    result.unwrap_or_else(|error| report(error, logs_json))
 }
 
-fn report(error: anyhow::Error) -> ExitCode {
+fn report(error: anyhow::Error, logs_json: bool) -> ExitCode {
     // A reader that has had enough, such as `head`, is no failure to report.
     let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
-    if kind != Some(io::ErrorKind::BrokenPipe) {
+    if logs_json && tracing::enabled!(tracing::Level::ERROR) {
+        tracing::error!("{error:#}");
+    } else if kind != Some(io::ErrorKind::BrokenPipe) {
         output::aside(&format!("error: {error:#}"));
     }
     ExitCode::FAILURE
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<()> {
+    // It would panic on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Args::command(), "turnlane", &mut script);
+    Ok(io::stdout().write_all(&script)?)
 }
 
 /// The runner has its own runtime, and its closing line says what failed.
@@ -56,18 +70,20 @@ fn script(paths: &[PathBuf], update: bool) -> Result<ExitCode> {
 }
 
 fn run(file: Option<PathBuf>, command: ServiceCommand) -> Result<()> {
+    match command {
+        ServiceCommand::Serve { log_format } => log::start("warn,turnlane=info", log_format)?,
+        _ => log::start("off", LogFormat::Text)?,
+    }
     let file = file.or_else(Config::find);
     let config = read_config(file.as_deref())?;
-    if matches!(command, ServiceCommand::Serve) {
-        log("warn,turnlane=info");
-    } else {
-        log("off");
+    if !matches!(command, ServiceCommand::Serve { .. }) {
         config.notices.iter().for_each(|notice| output::aside(&format!("note: {notice}")));
     }
     actix_rt::System::new().block_on(async {
         signals::survive_file_size_limit()?;
         match command {
-            ServiceCommand::Serve => serve::run(config, file).await,
+            ServiceCommand::Serve { .. } => serve::run(config, file).await,
+            ServiceCommand::Backup { file } => backup::run(config, &file).await,
             ServiceCommand::Chat { session } => chat::run(config, session.key).await,
             ServiceCommand::Agent { message, session, format } => {
                 agent::run(config, &session.key, message, format).await
@@ -84,15 +100,4 @@ fn run(file: Option<PathBuf>, command: ServiceCommand) -> Result<()> {
 
 fn read_config(file: Option<&Path>) -> Result<Config> {
     Ok(file.map(Config::load).transpose()?.unwrap_or_default())
-}
-
-/// Logs to standard error, as `TURNLANE_LOG` says or else as `default` does.
-fn log(default: &str) {
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_env("TURNLANE_LOG").unwrap_or_else(|_| default.into()))
-        .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal())
-        // Reporting that the log cannot be written would panic when its disk is full.
-        .log_internal_errors(false)
-        .init();
 }

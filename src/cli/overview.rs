@@ -37,6 +37,7 @@ pub(super) async fn status(config: Config, format: Format) -> Result<()> {
         ("State", Some(state_dir.display().to_string())),
         ("Sessions", Some(format!("{} stored, {} in memory", view.sessions, view.live_sessions))),
         ("Inputs", Some(inputs)),
+        ("Outbox", Some(format!("{} undelivered", view.outbox))),
         ("Tasks", Some(view.tasks.to_string())),
     ])
 }

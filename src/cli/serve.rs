@@ -1,6 +1,7 @@
 //! `turnlane serve`.
 
 use std::{
+    convert::Infallible,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -8,9 +9,9 @@ use std::{
 use actix_web::{App, HttpServer};
 use anyhow::{Context, Result, bail};
 use backon::{ConstantBuilder, Retryable};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::{contact, read_config, signals::Signals};
+use super::{contact, read_config, signals::Signals, systemd};
 use crate::{
     config::Config,
     server::{Api, Tokens},
@@ -21,12 +22,18 @@ use crate::{
 const LAST_WORDS: Duration = Duration::from_secs(2);
 
 pub(super) async fn run(config: Config, file: Option<PathBuf>) -> Result<()> {
-    serve(Builder::new(config).start().await?, file).await
+    // A hangup during a long start must not end the process. It is acted on afterwards.
+    let hangups = signal(SignalKind::hangup())?;
+    let handle = Builder::new(config).start().await?;
+    tokio::select! {
+        served = serve(&handle, file, hangups) => served,
+        never = systemd::keep_alive(&handle) => match never {},
+    }
 }
 
-async fn serve(handle: Handle, file: Option<PathBuf>) -> Result<()> {
-    let (mut signals, mut hangups) = (Signals::listen()?, signal(SignalKind::hangup())?);
-    let (server, listening, api) = match listen(&handle).await {
+async fn serve(handle: &Handle, file: Option<PathBuf>, hangups: Signal) -> Result<()> {
+    let mut signals = Signals::listen()?;
+    let (server, listening, api) = match listen(handle).await {
         Ok(started) => started,
         Err(error) => {
             handle.shutdown().await;
@@ -34,16 +41,9 @@ async fn serve(handle: Handle, file: Option<PathBuf>) -> Result<()> {
         }
     };
     let (control, mut serving) = (server.handle(), actix_rt::spawn(server));
-    let reloads = async {
-        loop {
-            hangups.recv().await;
-            if let Err(error) = reload(&handle, &api, file.as_deref()) {
-                tracing::error!("the configuration stays as it was: {error:#}");
-            }
-        }
-    };
+    systemd::ready("serving");
     tokio::select! {
-        () = reloads => {}
+        never = reload_on(hangups, handle, &api, file.as_deref()) => match never {},
         _ = signals.next() => tracing::info!("draining; a second signal ends it at once"),
         fault = handle.fault() => return Err(fault.into()),
         ended = &mut serving => {
@@ -54,17 +54,36 @@ async fn serve(handle: Handle, file: Option<PathBuf>) -> Result<()> {
         }
     }
 
-    // The port is given up first, so that it is free for a successor that waits for the directory.
-    // Requests and event streams that are open carry on through the drain.
+    // The port stays open through the drain, so that remote workers can finish their runs and a
+    // sender hears why it is refused. Commands stop looking for it, and read the store.
+    systemd::stopping();
     drop(listening);
-    let closed = control.stop(true);
     tokio::select! {
-        () = handle.shutdown() => drop(tokio::time::timeout(LAST_WORDS, closed).await),
+        () = handle.shutdown() => drop(tokio::time::timeout(LAST_WORDS, control.stop(true)).await),
         fault = handle.fault() => return Err(fault.into()),
         _ = signals.next() => bail!("the drain was cut short; the next start recovers its runs"),
     }
     tracing::info!("stopped");
     Ok(())
+}
+
+async fn reload_on(
+    mut hangups: Signal,
+    handle: &Handle,
+    api: &Api,
+    file: Option<&Path>,
+) -> Infallible {
+    loop {
+        hangups.recv().await;
+        systemd::reloading();
+        match reload(handle, api, file) {
+            Ok(()) => systemd::ready("serving"),
+            Err(error) => {
+                tracing::error!("the configuration stays as it was: {error:#}");
+                systemd::ready("serving; the last reload failed, and the log says why");
+            }
+        }
+    }
 }
 
 /// Whatever can fail comes before the first change.
@@ -123,7 +142,8 @@ mod tests {
         let handle = Builder::new(config).state_dir(state.path()).start().await.unwrap();
         handle.service.sessions.fatal.raise("a lane panics after every restart".into());
 
-        let ended = tokio::time::timeout(Duration::from_mins(1), serve(handle, None)).await;
+        let serving = serve(&handle, None, signal(SignalKind::hangup()).unwrap());
+        let ended = tokio::time::timeout(Duration::from_mins(1), serving).await;
         let error = ended.expect("it went on serving").unwrap_err();
         assert_eq!(error.to_string(), "internal fault: a lane panics after every restart");
     }

@@ -40,6 +40,12 @@ impl Config {
             })
         })
     }
+
+    /// Whether `lane` is turnlane's own or is configured, and so was not made up by a caller.
+    pub(crate) fn names_lane(&self, lane: &LaneName) -> bool {
+        let is_own = lane.is_main() || lane.is_background() || WORK_LANES.contains(&lane.as_str());
+        is_own || self.lanes.contains_key(lane)
+    }
 }
 
 /// Reads the table, and refuses a name that would silently limit nothing.

@@ -1,5 +1,6 @@
 //! Passes events to subscribers, and outcomes to those who await them. Publishing never waits.
 
+mod spans;
 mod subscription;
 
 use std::{
@@ -14,10 +15,11 @@ use dashmap::DashMap;
 use parking_lot::RwLock;
 use tokio::sync::{Notify, oneshot};
 
-use self::subscription::Queue;
 pub use self::subscription::{Missed, Subscription};
+use self::{spans::InputSpans, subscription::Queue};
 use crate::{
     config::LiveConfig,
+    metrics::Metrics,
     types::{Error, Event, EventKind, InputId, InputStatus, SessionKey},
 };
 
@@ -30,6 +32,8 @@ struct Listeners {
 
 pub(crate) struct Feed {
     config: LiveConfig,
+    pub metrics: Arc<Metrics>,
+    pub spans: InputSpans,
     everything: RwLock<Vec<Arc<Queue>>>,
     sessions: DashMap<SessionKey, Listeners>,
     closed: AtomicBool,
@@ -38,14 +42,17 @@ pub(crate) struct Feed {
 
 impl Feed {
     /// A feed that holds `limits.subscriber_events` for each slow subscriber.
-    pub fn new(config: LiveConfig) -> Arc<Self> {
-        let (everything, sessions, closed, ledger_changed) = Default::default();
-        Arc::new(Self { config, everything, sessions, closed, ledger_changed })
+    pub fn new(config: LiveConfig, metrics: Arc<Metrics>) -> Arc<Self> {
+        let (spans, everything, sessions, closed, ledger_changed) = Default::default();
+        Arc::new(Self { config, metrics, spans, everything, sessions, closed, ledger_changed })
     }
 
     pub fn publish(&self, event: Event) {
-        if matches!(event.kind, EventKind::Task(_)) {
-            self.ledger_changed.notify_one();
+        self.metrics.count(&event.kind);
+        match &event.kind {
+            EventKind::Input(status) => self.spans.record(&event.session, status),
+            EventKind::Task(_) => self.ledger_changed.notify_one(),
+            _ => {}
         }
         let everything = self.everything.read();
         let mut listeners = self.sessions.get_mut(&event.session);

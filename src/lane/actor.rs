@@ -6,6 +6,7 @@ use tokio::sync::oneshot;
 use super::{Desk, DeskMail, Sharing};
 use crate::{
     config::LaneLimit,
+    metrics::Waits,
     supervise::{self, Fatal, Supervised, Supervision},
     types::{LaneName, LaneView},
 };
@@ -35,8 +36,8 @@ pub(super) struct Lane {
 }
 
 impl Lane {
-    pub fn new(name: LaneName, limit: LaneLimit, fatal: Fatal) -> Self {
-        Self { name, desk: Desk::new(limit), supervision: Supervision::new(fatal) }
+    pub fn new(name: LaneName, limit: LaneLimit, waits: Waits, fatal: Fatal) -> Self {
+        Self { name, desk: Desk::new(limit, waits), supervision: Supervision::new(fatal) }
     }
 }
 

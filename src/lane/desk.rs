@@ -3,12 +3,14 @@
 use std::{
     collections::HashMap,
     sync::{Arc, Weak},
+    time::{Duration, Instant},
 };
 
 use super::{
     Seat,
     slots::{Rank, Sharing, Slots, TicketId},
 };
+use crate::{metrics::Waits, types::time};
 
 /// What a seat sends to its pool.
 pub(crate) enum DeskMail {
@@ -20,6 +22,8 @@ struct Holder {
     tenant: Arc<str>,
     rank: Rank,
     granted: bool,
+    /// Set only if it has to wait, so that a free slot costs no look at the clock.
+    waiting_since: Option<Instant>,
     seat: Weak<Seat>,
 }
 
@@ -29,11 +33,13 @@ pub(crate) struct Desk<S> {
     holders: HashMap<TicketId, Holder>,
     arrivals: u64,
     rules: Slots<S>,
+    waits: Waits,
 }
 
 impl<S: Sharing> Desk<S> {
-    pub fn new(sharing: S) -> Self {
-        Self { rules: Slots::new(sharing.clone()), sharing, holders: HashMap::new(), arrivals: 0 }
+    pub fn new(sharing: S, waits: Waits) -> Self {
+        let rules = Slots::new(sharing.clone());
+        Self { rules, sharing, holders: HashMap::new(), arrivals: 0, waits }
     }
 
     pub fn sharing(&self) -> &S {
@@ -51,11 +57,20 @@ impl<S: Sharing> Desk<S> {
             DeskMail::Request { ticket, tenant, new_start, seat } => {
                 self.arrivals += 1;
                 let rank = Rank { new_start, arrival: self.arrivals, ticket };
-                let holder = Holder { tenant: tenant.clone(), rank, granted: false, seat };
+                let holder = Holder {
+                    tenant: tenant.clone(),
+                    rank,
+                    granted: false,
+                    waiting_since: None,
+                    seat,
+                };
                 self.holders.insert(ticket, holder);
                 self.rules.request(tenant, rank);
                 self.grant();
-                self.holders.get(&ticket).filter(|holder| !holder.granted).inspect(|h| h.tell());
+                if let Some(holder) = self.holders.get_mut(&ticket).filter(|it| !it.granted) {
+                    holder.waiting_since = Some(time::now());
+                    holder.tell();
+                }
             }
             DeskMail::Release(ticket) => {
                 self.holders.remove(&ticket);
@@ -95,6 +110,7 @@ impl<S: Sharing> Desk<S> {
         while let Some(ticket) = self.rules.grant() {
             if let Some(holder) = self.holders.get_mut(&ticket) {
                 holder.granted = true;
+                self.waits.add(holder.waiting_since.map_or(Duration::ZERO, |at| time::now() - at));
                 holder.tell();
             }
         }

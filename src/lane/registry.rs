@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     config::{Config, LaneLimit, LiveConfig},
+    metrics::{Metrics, OTHER_LANES},
     supervise::Fatal,
     types::{LaneName, LaneView},
 };
@@ -35,15 +36,28 @@ pub(crate) struct Lanes {
     kept: DashMap<LaneName, Arc<Pool>>,
     sweep_at: AtomicUsize,
     config: LiveConfig,
+    metrics: Arc<Metrics>,
     arbiter: ArbiterHandle,
     fatal: Fatal,
 }
 
 impl Lanes {
-    pub fn start(config: LiveConfig, arbiter: ArbiterHandle, fatal: Fatal) -> Self {
+    pub fn start(
+        config: LiveConfig,
+        metrics: Arc<Metrics>,
+        arbiter: ArbiterHandle,
+        fatal: Fatal,
+    ) -> Self {
         let sweep_at = AtomicUsize::new(SWEEP_FROM);
-        let lanes =
-            Self { lanes: DashMap::new(), kept: DashMap::new(), sweep_at, config, arbiter, fatal };
+        let lanes = Self {
+            lanes: DashMap::new(),
+            kept: DashMap::new(),
+            sweep_at,
+            config,
+            metrics,
+            arbiter,
+            fatal,
+        };
         for name in lanes.config.load().lanes.keys().chain([&LaneName::default()]) {
             lanes.kept.insert(name.clone(), lanes.pool(name));
         }
@@ -98,8 +112,10 @@ impl Lanes {
             self.sweep_at.store(SWEEP_FROM.max(2 * self.lanes.len()), Relaxed);
         }
         let start = || {
-            let lane =
-                Lane::new(name.clone(), self.config.load().lane_limit(name), self.fatal.clone());
+            let config = self.config.load();
+            let label = if config.names_lane(name) { name.as_str() } else { OTHER_LANES };
+            let (limit, waits) = (config.lane_limit(name), self.metrics.waits(label));
+            let lane = Lane::new(name.clone(), limit, waits, self.fatal.clone());
             let actor = Lane::start_in_arbiter(&self.arbiter, |_| lane);
             let to = actor.clone();
             let pool = Pool::new(Some(name.clone()), move |mail| to.do_send(Mail::Desk(mail)));

@@ -19,7 +19,7 @@ pub(crate) use self::heartbeat::Heartbeat;
 use crate::{
     session::{Erase, Sessions},
     tasks::Tasks,
-    types::{Authority, Error},
+    types::Error,
 };
 
 /// How many jobs are started together.
@@ -118,7 +118,7 @@ impl Scheduler {
     async fn delete_spent(&self) -> Result<(), Error> {
         let store = &self.sessions.store;
         for key in store.view(|tx| Ok(tx.spent_sessions()?)).await? {
-            match self.sessions.request(&key, Erase(Authority::admin().into())).await {
+            match self.sessions.request(&key, Erase::Expired).await {
                 Ok(()) | Err(Error::NotFound(_)) => {
                     store.edit(move |tx| Ok(tx.forget_spent_session(&key)?)).await?;
                 }

@@ -52,6 +52,16 @@ impl Failure {
         Error::Invalid(cause.to_string()).into()
     }
 
+    /// Anyone may ask about health, so the answer gives only the kind of trouble.
+    pub fn unhealthy(error: Error) -> Self {
+        let cause = match error {
+            Error::ShuttingDown => "the service is draining",
+            Error::Store(_) => "the store cannot commit; check its disk",
+            _ => "an actor or the store's writer does not answer; see the log",
+        };
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, error.code(), cause)
+    }
+
     pub fn too_slow() -> Self {
         let cause = "the body came too slowly (`limits.client_timeout`)";
         Self::new(StatusCode::REQUEST_TIMEOUT, "timeout", cause)

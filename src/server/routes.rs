@@ -55,7 +55,8 @@ pub(super) fn table() -> Vec<Endpoint> {
         Endpoint::put("/v1/lanes/{name}", Admin, "Changes a lane's limit until the service restarts.", service::set_lane_limit),
         Endpoint::get("/v1/status", Read, "Counts for the whole service.", service::status),
         Endpoint::get("/v1/me", Anyone, "The authority that this request has.", access::me),
-        Endpoint::get("/healthz", Public, "Whether the service is ready.", service::health),
+        Endpoint::get("/metrics", Read, "Metrics for Prometheus. A confined caller is refused.", service::metrics).produces(200, "application/openmetrics-text"),
+        Endpoint::get("/healthz", Public, "Whether the service can take a message now.", service::health),
         Endpoint::get("/openapi.json", Public, "This document.", openapi::document).produces(200, "application/json"),
     ]
 }

@@ -2,11 +2,15 @@
 
 use std::num::NonZeroUsize;
 
-use actix_web::web::{Json, Path};
+use actix_web::{
+    HttpRequest, HttpResponse,
+    web::{Json, Path},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    Api,
     access::Admitted,
     answer::NoContent,
     body::Body,
@@ -23,8 +27,14 @@ pub(super) struct Readiness {
     status: &'static str,
 }
 
-pub(super) async fn health() -> Json<Readiness> {
-    Json(Readiness { status: "ok" })
+pub(super) async fn health(request: HttpRequest) -> Answer<Readiness> {
+    Api::of(&request).handle.check_health().await.map_err(Failure::unhealthy)?;
+    Ok(Json(Readiness { status: "ok" }))
+}
+
+pub(super) async fn metrics(handle: Admitted) -> Result<HttpResponse, Failure> {
+    let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    Ok(HttpResponse::Ok().content_type(media_type).body(handle.metrics().await?))
 }
 
 pub(super) async fn status(handle: Admitted) -> Answer<ServiceView> {

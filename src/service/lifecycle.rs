@@ -14,6 +14,7 @@ use crate::{
     channel::Courier,
     feed::Feed,
     lane::Lanes,
+    metrics::Metrics,
     schedule::{Heartbeat, Scheduler},
     session::{Agents, Registry, Sessions, Settled, Shared},
     steering::SteeringRef,
@@ -94,7 +95,9 @@ pub(crate) fn assemble(
     builder.config.served = builder.channels.keys().cloned().collect();
     let config = Arc::new(ArcSwap::from_pointee(builder.config.clone()));
     let reloader = Reloader::new(&builder, config.load_full());
-    let (fatal, arbiter, feed) = (Fatal::default(), Arbiter::current(), Feed::new(config.clone()));
+    let (fatal, arbiter) = (Fatal::default(), Arbiter::current());
+    let metrics = Metrics::new(agents.keys());
+    let feed = Feed::new(config.clone(), metrics.clone());
     let store = Arc::new(start_store(feed.clone(), fatal.clone())?);
     let sessions = Sessions(Arc::new(Shared {
         store: store.clone(),
@@ -103,14 +106,14 @@ pub(crate) fn assemble(
         registry: Registry::new(arbiter.clone()),
         quota: Arc::default(),
         waits: Default::default(),
-        lanes: Lanes::start(config.clone(), arbiter, fatal.clone()),
+        lanes: Lanes::start(config.clone(), metrics.clone(), arbiter, fatal.clone()),
         steering: SteeringRef::start(fatal.clone()),
         feed,
         courier: Courier::start(builder.channels, config.clone(), store),
         fatal: fatal.clone(),
         config: config.clone(),
     }));
-    let budget = Arc::new(BudgetRef::start(config, fatal));
+    let budget = Arc::new(BudgetRef::start(config, &metrics, fatal));
     let tasks = Tasks::new(sessions.clone());
     _ = builder.tasks.0.set(Arc::downgrade(&tasks));
     let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());
@@ -159,6 +162,9 @@ async fn tend(
             let retention = sessions.config.load().retention;
             if let Err(error) = sessions.store.prune(retention.inputs, retention.events).await {
                 tracing::warn!(%error, "pruning failed and will be tried again");
+            }
+            if let Err(error) = tasks.expire_sessions().await {
+                tracing::warn!(%error, "old subagent sessions are left until the next pruning");
             }
             sessions.courier.expire().await;
             _ = sessions.store.checkpoint(false).await;

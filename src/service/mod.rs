@@ -9,6 +9,7 @@ mod cron;
 mod handle;
 mod inspect;
 mod lifecycle;
+mod monitor;
 mod reach;
 mod reload;
 mod task_tools;

@@ -18,7 +18,7 @@ use crate::{
     runtime::{Link, Note, RunContext, RunParts, Step, StepAnswer},
     steering::SteeringRef,
     supervise::guarded,
-    types::{Error, Prompt, RunId, SessionKey},
+    types::{Error, Prompt, RunId, SessionKey, time},
 };
 
 impl Link for Addr<Session> {
@@ -50,6 +50,9 @@ impl Task {
         seat: Arc<Seat>,
     ) -> Self {
         let (abort, steering) = (CancellationToken::new(), shared.steering.clone());
+        let span = tracing::info_span!(parent: None, "run", session = %key, run = %id);
+        shared.feed.spans.link(&span, key, prompt.inputs.iter().map(|input| &input.id));
+        let (metrics, started) = (shared.feed.metrics.clone(), time::now());
         let run = RunContext::new(RunParts {
             id,
             session: key.clone(),
@@ -73,12 +76,18 @@ impl Task {
             let turn = Holding::default().run(Some(run.session().clone()), &seat, guarded(turn));
             report.ending = Abortable::new(turn, killed).await.ok().map(|result| match result {
                 Ok(answer) => Ending::Answer(answer.into()),
-                Err(error) => Ending::Failed(error.into()),
+                Err(error) => {
+                    // The error can quote the conversation, so it stays out of the log.
+                    if !run.is_aborted() {
+                        tracing::warn!("the run failed; its inputs have the error");
+                    }
+                    Ending::Failed(error.into())
+                }
             });
             run.clean_up().await;
+            metrics.ran(run.session().agent(), time::now() - started);
         };
         steering.open(id);
-        let span = tracing::debug_span!("run", session = %key, run = %id);
         Self { run: id, abort, kill, handle: actix_rt::spawn(task.instrument(span)), steering }
     }
 

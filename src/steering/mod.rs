@@ -78,6 +78,11 @@ impl SteeringRef {
         lease.await.ok()
     }
 
+    /// Returns once the actor has read its mail. A take for an unknown run is dropped unanswered.
+    pub async fn ping(&self) {
+        self.take(RunId(uuid::Uuid::nil()), When::Now).await;
+    }
+
     #[cfg(feature = "script")]
     pub fn inject_panic(&self) {
         self.0.do_send(Mail::Panic);

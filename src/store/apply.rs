@@ -3,7 +3,7 @@
 use rusqlite::{CachedStatement, Connection, params};
 
 use super::{
-    Change, Committed, SessionRow, Write,
+    Change, Committed, Remains, SessionRow, Write,
     events::Stored,
     outbox, read,
     sql::Json,
@@ -97,7 +97,7 @@ impl<'a> Batch<'a> {
             self.add_events.execute(params![self.seq, row.id, self.now, Json(events)])?;
         }
         let row = match write.changes.last() {
-            Some(Change::Erase) => erase(self.db, row).map(|()| None)?,
+            Some(Change::Erase(remains)) => erase(self.db, row, *remains).map(|()| None)?,
             _ => Some(row),
         };
         Ok((Committed::Done(row), Some(self.seq as u64)))
@@ -156,14 +156,14 @@ impl<'a> Batch<'a> {
                 self.db.prepare_cached(set)?.execute(params![session, Json(value)])?;
             }
             Change::Post(outgoing) => outbox::add(self.db, session, outgoing, now)?,
-            Change::Erase => self.tx.erase_tasks(key)?,
+            Change::Erase(_) => self.tx.erase_tasks(key)?,
         }
         Ok(())
     }
 }
 
-/// Inputs and events have no index by session, so this scans them. Retention bounds both.
-fn erase(db: &Connection, row: SessionRow) -> Result<()> {
+/// A session's id is never used again, so no later session can find what is left of this one.
+fn erase(db: &Connection, row: SessionRow, remains: Remains) -> Result<()> {
     db.execute(
         "WITH RECURSIVE chain (id) AS (
              VALUES (?) UNION ALL SELECT previous FROM messages JOIN chain USING (id)
@@ -171,9 +171,13 @@ fn erase(db: &Connection, row: SessionRow) -> Result<()> {
          DELETE FROM messages WHERE id IN chain",
         [row.last_message],
     )?;
+    if remains == Remains::Erased {
+        db.execute("DELETE FROM inputs WHERE session = ?", [row.id])?;
+        db.execute("UPDATE events SET session = 0, events = '[]' WHERE session = ?", [row.id])?;
+    }
     for statement in [
-        "DELETE FROM inputs WHERE session = ?",
-        "UPDATE events SET session = 0, events = '[]' WHERE session = ?",
+        "DELETE FROM inputs INDEXED BY inputs_open WHERE session = ? AND settled_at IS NULL",
+        "DELETE FROM orphan_sessions WHERE session = ?",
         "DELETE FROM outbox WHERE session = ?",
         "DELETE FROM profiles WHERE session = ?",
         "DELETE FROM sessions WHERE id = ?",

@@ -51,8 +51,17 @@ pub(crate) enum Change {
     Value(serde_json::Value),
     /// Adds to the outbox.
     Post(Box<Outgoing>),
-    /// Deletes the session and all that it has stored. It comes last in its write.
-    Erase,
+    /// Deletes the session. It comes last in its write.
+    Erase(Remains),
+}
+
+/// What becomes of a deleted session's settled inputs and events. They have no index by session.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Remains {
+    /// They are erased at once, by a scan of all that are retained.
+    Erased,
+    /// Nothing leads to them any more, and they go when their retention ends.
+    LeftToRetention,
 }
 
 /// How a write ended.

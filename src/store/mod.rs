@@ -7,6 +7,7 @@ mod change;
 mod cron;
 mod directory;
 mod events;
+mod files;
 mod flows;
 #[cfg(feature = "script")]
 mod manual;
@@ -25,7 +26,7 @@ use std::{
     path::{Path, PathBuf},
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -38,7 +39,7 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 pub(crate) use self::manual::{Gate, Verdict};
 use self::writer::{Completion, Job, Other, Writer};
 pub(crate) use self::{
-    change::{Change, Committed, Company, Loaded, OpenRun, Profile, SessionRow, Write},
+    change::{Change, Committed, Company, Loaded, OpenRun, Profile, Remains, SessionRow, Write},
     directory::{StateDir, private_file},
     outbox::{Content, Conversation, OutboxCursor, Outgoing},
     read::Reader,
@@ -62,6 +63,8 @@ pub(crate) struct Store {
     /// Bounded by its senders: a session has one job in flight, and edits take a permit.
     jobs: mpsc::UnboundedSender<Job>,
     commits: Arc<AtomicU64>,
+    /// No commit has changed anything since the last one that failed.
+    is_failing: Arc<AtomicBool>,
     clock: Clock,
     edit_permits: Arc<Semaphore>,
     path: PathBuf,
@@ -93,7 +96,7 @@ impl Store {
             Arc::new(crate::types::time::unix_ms),
             Some(tokio::runtime::Handle::current()),
         );
-        let mut writer = Writer::new(database.connection, &store);
+        let mut writer = Writer::new(database.connection, &store, feed.metrics.clone());
         let (done, mut completions) = mpsc::unbounded_channel::<Vec<Completion>>();
         let write = move || {
             let mut batch = Vec::new();
@@ -120,13 +123,14 @@ impl Store {
         blocking: Option<tokio::runtime::Handle>,
     ) -> (Self, mpsc::UnboundedReceiver<Job>) {
         let (jobs, queue) = mpsc::unbounded_channel();
-        let (commits, idle_readers) = Default::default();
+        let (commits, is_failing, idle_readers) = Default::default();
         let reader_permits = Arc::new(Semaphore::new(READERS));
         let edit_permits = Arc::new(Semaphore::new(BATCH));
         (
             Self {
                 jobs,
                 commits,
+                is_failing,
                 clock,
                 edit_permits,
                 path,
@@ -184,6 +188,13 @@ impl Store {
             )
         })));
         answer.await.unwrap_or(Err(Error::ShuttingDown))
+    }
+
+    /// Returns once the writer has answered. It writes nothing, unless the last commit failed: then
+    /// only a write can show that the disk takes them again.
+    pub async fn ping(&self) -> Result<(), Error> {
+        let must_write = self.is_failing.load(Relaxed);
+        self.edit(move |tx| if must_write { Ok(tx.touch()?) } else { Ok(()) }).await
     }
 
     /// Runs `query` on one snapshot of the ledger.

@@ -75,7 +75,7 @@ pub(super) fn load(db: &Connection, key: &SessionKey) -> rusqlite::Result<Loaded
 }
 
 /// A read-only connection.
-pub(crate) struct Reader(Connection);
+pub(crate) struct Reader(pub(super) Connection);
 
 impl Reader {
     pub(super) fn open(path: &Path) -> Result<Self, Error> {
@@ -272,7 +272,8 @@ impl Reader {
                 "SELECT (SELECT count(*) FROM sessions),
                         count(*) FILTER (WHERE state IN ('queued', 'steering')),
                         count(*) FILTER (WHERE state = 'consumed'),
-                        count(*) FILTER (WHERE state = 'interrupted')
+                        count(*) FILTER (WHERE state = 'interrupted'),
+                        (SELECT count(*) FROM outbox)
                  FROM inputs INDEXED BY inputs_open WHERE settled_at IS NULL",
                 [],
                 |row| {
@@ -282,6 +283,7 @@ impl Reader {
                         waiting: count(1)?,
                         consumed: count(2)?,
                         interrupted: count(3)?,
+                        outbox: count(4)?,
                         tasks,
                         ..ServiceView::default()
                     })

@@ -188,8 +188,9 @@ impl Tx<'_> {
     /// Deletes the ended tasks and flows that hold a deleted session's text.
     pub(super) fn erase_tasks(&self, session: &SessionKey) -> Result<()> {
         for statement in [
-            "DELETE FROM flow_runs WHERE prune_at IS NOT NULL AND (owner_key = ?1 OR record ->> 'syncMode' = 'task_mirrored'
-                 AND flow_id IN (SELECT flow_id FROM task_runs WHERE child_key = ?1 AND prune_at IS NOT NULL))",
+            "DELETE FROM flow_runs WHERE owner_key = ?1 AND +prune_at IS NOT NULL",
+            "DELETE FROM flow_runs WHERE +prune_at IS NOT NULL AND record ->> 'syncMode' = 'task_mirrored'
+                 AND flow_id IN (SELECT flow_id FROM task_runs WHERE child_key = ?1 AND +prune_at IS NOT NULL)",
             "DELETE FROM task_runs WHERE owner_key = ?1 AND ended_at IS NOT NULL",
             "DELETE FROM task_runs WHERE child_key = ?1 AND prune_at IS NOT NULL",
         ] {

@@ -38,6 +38,13 @@ impl<'a> Tx<'a> {
     pub(super) fn new(db: &'a Connection, now: i64) -> Self {
         Self { db, now, changed: RefCell::default() }
     }
+
+    /// Writes a row that means nothing, so that the commit has to reach the disk.
+    pub(super) fn touch(&self) -> Result<()> {
+        Ok(self.db.execute_batch(
+            "INSERT INTO profiles (session) VALUES (0); DELETE FROM profiles WHERE session = 0",
+        )?)
+    }
 }
 
 /// Does its work, and returns whether that is to be kept and how to answer once the commit is known.

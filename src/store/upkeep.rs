@@ -10,8 +10,8 @@ use super::{
 use crate::{
     ledger::{Flaws, Tally, Task, flow_findings, task_findings},
     types::{
-        Audit, AuditCode, AuditFilter, Finding, FlowRecord, Severity, TaskRuntime, TaskStatus,
-        TaskSummary,
+        Audit, AuditCode, AuditFilter, Finding, FlowRecord, SessionKey, Severity, TaskRuntime,
+        TaskStatus, TaskSummary,
     },
 };
 
@@ -126,6 +126,24 @@ impl Tx<'_> {
         let (tasks, flows, next): (i64, i64, _) =
             query.query_row([self.now], |row| row.try_into())?;
         Ok((tasks as u64, flows as u64, next))
+    }
+
+    /// Up to `limit` of the children's sessions that have outlived their task records, last changed
+    /// `before`, and are kept by no task, flow, job or undelivered output. Each comes with a number
+    /// to go on `after`.
+    pub fn orphans(&self, after: i64, before: i64, limit: u32) -> Result<Vec<(i64, SessionKey)>> {
+        let mut query = self.db.prepare_cached(
+            "SELECT id, key FROM orphan_sessions CROSS JOIN sessions ON id = session
+             WHERE session > ? AND updated_at <= ?
+               AND NOT EXISTS (SELECT 1 FROM task_runs WHERE owner_key = key)
+               AND NOT EXISTS (SELECT 1 FROM flow_runs WHERE owner_key = key)
+               AND NOT EXISTS (SELECT 1 FROM outbox WHERE outbox.session = sessions.id)
+               AND key NOT IN (SELECT key FROM cron_sessions)
+               AND key NOT IN (SELECT record ->> 'session' FROM cron_jobs)
+             ORDER BY session LIMIT ?",
+        )?;
+        let orphans = query.query_map(params![after, before, limit], |row| row.try_into())?;
+        Ok(orphans.collect::<Result<_, _>>()?)
     }
 
     /// Deletes up to `limit` due tasks and as many flows, and returns how many of each.

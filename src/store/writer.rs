@@ -1,8 +1,11 @@
 //! The one writer: runs a batch of jobs, with all their writes in one transaction.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    time::Instant,
 };
 
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
@@ -17,6 +20,7 @@ use super::{
 };
 use crate::{
     feed::Feed,
+    metrics::Metrics,
     types::{Error, Event, EventKind, SessionKey, TaskRecord},
 };
 
@@ -87,14 +91,24 @@ pub(super) struct Writer {
     connection: Option<Connection>,
     clock: Clock,
     commits: Arc<AtomicU64>,
+    is_failing: Arc<AtomicBool>,
+    metrics: Arc<Metrics>,
     /// The tasks that have changed in this batch's commits.
     changed: Vec<TaskRecord>,
 }
 
 impl Writer {
-    pub fn new(connection: Connection, store: &Store) -> Self {
+    pub fn new(connection: Connection, store: &Store, metrics: Arc<Metrics>) -> Self {
         let (clock, commits) = (store.clock.clone(), store.commits.clone());
-        Self { connection: Some(connection), clock, commits, changed: Vec::new() }
+        let is_failing = store.is_failing.clone();
+        Self {
+            connection: Some(connection),
+            clock,
+            commits,
+            is_failing,
+            metrics,
+            changed: Vec::new(),
+        }
     }
 
     pub fn is_open(&self) -> bool {
@@ -127,12 +141,14 @@ impl Writer {
             edits.into_iter().for_each(|edit| Job::Edit(edit).refuse(Error::ShuttingDown));
             return None;
         };
-        let changes_before = connection.total_changes();
+        let (changes_before, count, began) =
+            (connection.total_changes(), edits.len(), Instant::now());
         let (answers, result) = tx::commit(connection, edits, (self.clock)());
-        self.commits.fetch_add(
-            u64::from(result.is_ok() && connection.total_changes() != changes_before),
-            Relaxed,
-        );
+        match result {
+            Ok(_) if connection.total_changes() == changes_before => {}
+            Ok(_) => self.count_commit(count, began),
+            Err(_) => self.count_failure(),
+        }
         let result = result.map(|changed| self.changed.extend(changed));
         Some(Completion::Other(Box::new(move || {
             answers.into_iter().for_each(|answer| answer(result.clone()))
@@ -183,7 +199,7 @@ impl Writer {
             return Vec::new();
         }
         let Some(connection) = &mut self.connection else { return all_fail(Error::ShuttingDown) };
-        let now = (self.clock)();
+        let (now, began) = ((self.clock)(), Instant::now());
         let attempt = Transaction::new(connection, TransactionBehavior::Immediate).and_then(|tx| {
             let changes_before = tx.total_changes();
             let ledger = Tx::new(&tx, now);
@@ -195,7 +211,9 @@ impl Writer {
         match attempt {
             Ok((results, tasks, changed)) => {
                 self.changed.extend(tasks);
-                self.commits.fetch_add(u64::from(changed), Relaxed);
+                if changed {
+                    self.count_commit(writes.len(), began);
+                }
                 results
             }
             // One write that can never succeed must not take its neighbours with it.
@@ -204,9 +222,21 @@ impl Writer {
             }
             Err(error) => {
                 tracing::error!(%error, writes = writes.len(), "commit failed");
+                self.count_failure();
                 all_fail(failed(error))
             }
         }
+    }
+
+    fn count_commit(&self, writes: usize, began: Instant) {
+        self.commits.fetch_add(1, Relaxed);
+        self.is_failing.store(false, Relaxed);
+        self.metrics.committed(writes, began.elapsed());
+    }
+
+    fn count_failure(&self) {
+        self.is_failing.store(true, Relaxed);
+        self.metrics.failed_commits.inc();
     }
 }
 

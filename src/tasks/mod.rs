@@ -6,6 +6,7 @@
 mod cancel;
 mod deliver;
 mod driver;
+mod expire;
 mod flows;
 mod report;
 mod spawn;

@@ -18,6 +18,11 @@ pub(crate) fn unknown(what: &str, given: &str, valid: &[impl AsRef<str>]) -> Str
     }
 }
 
+/// An enum made by [`named_enum`].
+pub(crate) trait Named: Copy + PartialEq + std::fmt::Display + 'static {
+    const ALL: &[Self];
+}
+
 /// Declares an enum whose variants have one spelling in configuration, JSON, commands and SQL.
 /// Parsing ignores letter case and accepts the aliases that follow a `|`.
 macro_rules! named_enum {
@@ -45,6 +50,10 @@ macro_rules! named_enum {
                 })+
                 None
             }
+        }
+
+        impl $crate::types::names::Named for $name {
+            const ALL: &[Self] = &[$(Self::$variant),+];
         }
 
         impl std::str::FromStr for $name {

@@ -148,6 +148,8 @@ pub struct ServiceView {
     pub consumed: u64,
     /// How many inputs were interrupted and have been neither resent nor cancelled.
     pub interrupted: u64,
+    /// How many pieces of output wait for a channel to take them.
+    pub outbox: u64,
     /// How many transactions the store has committed since the service started.
     pub commits: u64,
     /// The lanes in use and the background budget.

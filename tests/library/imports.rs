@@ -18,7 +18,7 @@ const ROWS: &[&[&str]] = &[
     &["session"],
     &["runtime", "channel"],
     &["lane", "steering", "budget", "store", "feed"],
-    &["types", "config", "supervise", "ledger"],
+    &["types", "config", "supervise", "ledger", "metrics"],
 ];
 
 /// Each file's text, by its path under `src`.

@@ -5,7 +5,7 @@ use super::{
     inbox::{Entry, Run, Stage, State},
 };
 use crate::{
-    store::Change,
+    store::{Change, Remains},
     types::{
         AbortCause, Caller, Cancelled, Error, EventKind, InputId, InputState, Origin, Stopped,
     },
@@ -74,14 +74,24 @@ impl Request for Stop {
     }
 }
 
-pub(crate) struct Erase(pub Caller);
+pub(crate) enum Erase {
+    /// Someone wants all of it gone now.
+    By(Caller),
+    /// Its time is over. This happens to many sessions, so it must not hold up the writer.
+    Expired,
+}
 
 impl Request for Erase {
     type Answer = ();
 
     fn decide(&self, decision: &mut Decision<'_>) -> Result<(), Error> {
         let key = decision.key;
-        self.0.check_session_admin("delete a session")?;
+        let remains = match self {
+            Self::By(caller) => {
+                caller.check_session_admin("delete a session").map(|()| Remains::Erased)?
+            }
+            Self::Expired => Remains::LeftToRetention,
+        };
         if !decision.is_idle() || !decision.state.inbox.is_empty() || !decision.out.is_blank() {
             return Err(Error::busy(key));
         }
@@ -89,7 +99,7 @@ impl Request for Erase {
             return Err(Error::no_session(key));
         }
         decision.state.profile = Default::default();
-        decision.out.changes.push(Change::Erase);
+        decision.out.changes.push(Change::Erase(remains));
         decision.out.effects.push(Effect::Publish(EventKind::Deleted));
         Ok(())
     }

@@ -66,7 +66,7 @@ impl Output {
 
     /// Nothing may follow a deletion in the same write.
     pub fn erases(&self) -> bool {
-        matches!(self.changes.last(), Some(Change::Erase))
+        matches!(self.changes.last(), Some(Change::Erase(_)))
     }
 
     pub fn is_blank(&self) -> bool {

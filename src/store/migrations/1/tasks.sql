@@ -65,6 +65,13 @@ CREATE TRIGGER task_deleted AFTER DELETE ON task_runs BEGIN
     DELETE FROM task_delivery_state WHERE task = old.row;
 END;
 
+-- The sessions of children whose task records have gone. They are deleted once they are old.
+CREATE TABLE orphan_sessions (session INTEGER PRIMARY KEY) STRICT;
+
+CREATE TRIGGER child_deleted AFTER DELETE ON task_runs WHEN old.runtime IN ('subagent', 'acp') BEGIN
+    INSERT OR IGNORE INTO orphan_sessions SELECT id FROM sessions WHERE key = old.child_key;
+END;
+
 CREATE TABLE flow_runs (
     row       INTEGER PRIMARY KEY,
     flow_id   TEXT NOT NULL UNIQUE,
