@@ -50,7 +50,9 @@ impl RunStep {
                 return decision.boundary(run, places, decided, answer.as_ref());
             }
             Step::Claim(places) => return Ok(decision.claim(places)),
-            Step::Settle(places, settlement) => decision.settle(run, places, *settlement),
+            Step::Settle(places, settlement) => {
+                decision.settle(run, places, *settlement, &self.launched)
+            }
             Step::Calls(text, calls) => decision.open_calls(run, text, calls)?,
             Step::Result(result) => {
                 let open = run.calls.iter().position(|call| call.id == result.call_id);
@@ -149,7 +151,13 @@ impl Decision<'_> {
         self.state.inbox.iter_mut().filter(|entry| is_leased(entry, places)).map(claim).collect()
     }
 
-    fn settle(&mut self, run: &mut Run, places: &[Place], settlement: Settlement) {
+    fn settle(
+        &mut self,
+        run: &mut Run,
+        places: &[Place],
+        settlement: Settlement,
+        launched: &[Arc<str>],
+    ) {
         if settlement == Settlement::Returned {
             return self.give_back(places);
         }
@@ -157,7 +165,13 @@ impl Decision<'_> {
         for entry in self.state.inbox.extract_if(.., settles).collect::<Vec<_>>() {
             match (settlement, entry.stage) {
                 (Settlement::Consumed, Stage::Answering) => _ = self.consume(run, &entry),
-                (Settlement::Consumed, _) => _ = self.consume_steer(run, entry),
+                (Settlement::Consumed, _) => {
+                    // A stopping run records no results, and no message may come before them.
+                    if self.is_stopping() {
+                        self.close_calls(run.id, &std::mem::take(&mut run.calls), launched);
+                    }
+                    self.consume_steer(run, entry);
+                }
                 _ => self.discard(&entry, InputState::Uncertain),
             }
         }
