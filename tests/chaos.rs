@@ -45,7 +45,7 @@ const COMMANDS: &[(u32, &str)] = &[
     (16, "send S text( mode=(steer|followup|collect|interrupt|steer-backlog))?"),
     (
         8,
-        "send S text( mode=(steer|collect|interrupt))?WHO( route=slack/[12]| permissions=read| tenant=t| lane=side| metadata=review)?",
+        "send S text( mode=(steer|collect|interrupt))?WHO( route=slack/[12]| permissions=read| tenant=t| lane=side| kind=review)?",
     ),
     (2, "send S (text|other) id=(x|y|m[1-9])"),
     (2, "send S update (internal|heartbeat)( route=slack/1)?"),

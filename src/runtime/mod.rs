@@ -29,7 +29,7 @@ pub use self::{
     model::{Model, ModelOutput, ModelRequest},
     tool::{Hook, Tool, ToolSpec, tool_fn},
 };
-use crate::types::{BoxError, Input, Steerability};
+use crate::types::{BoxError, Input, Steerability, TurnKind};
 
 /// Runs one whole turn of an agent. Implement it to put your own agent loop behind the queue.
 ///
@@ -56,6 +56,11 @@ pub trait Runtime: Send + Sync + 'static {
     /// The future runs on the actors' thread, so it must not block. An error or a panic fails
     /// this run only.
     async fn run(&self, run: RunContext) -> Result<String, BoxError>;
+
+    /// Whether it can run a review or a compaction. If not, an input of that kind is refused.
+    fn offers(&self, kind: TurnKind) -> bool {
+        kind == TurnKind::Chat
+    }
 
     /// How a run that `input` starts will take steering.
     fn steerability(&self, input: &Input) -> Steerability {

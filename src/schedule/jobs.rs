@@ -100,6 +100,7 @@ impl Scheduler {
         let asked = self.sessions.admit(&session, by, new.input.literal())?.input;
         let input = Input {
             text: asked.text.clone(),
+            kind: asked.kind,
             attachments: asked.attachments.clone(),
             origin: Origin::Task,
             lane: "cron-nested".into(),

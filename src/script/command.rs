@@ -247,6 +247,7 @@ pub(super) fn input(words: &mut Words) -> Result<NewInput, String> {
         route: words.option::<String>("route")?.map(|path| route(&path)).unwrap_or_default(),
         lane: words.option::<String>("lane")?.map(Into::into),
         tenant: words.option::<String>("tenant")?.map(Into::into),
+        kind: words.option("kind")?.unwrap_or_default(),
         mode: words.option("mode")?,
         debounce: words.option_with("debounce", duration)?,
         cap: words.option("cap")?,

@@ -60,6 +60,10 @@ impl Runtime for Witness {
         self.1.run(run).await
     }
 
+    fn offers(&self, kind: crate::TurnKind) -> bool {
+        self.1.offers(kind)
+    }
+
     fn steerability(&self, input: &Input) -> Steerability {
         self.1.steerability(input)
     }

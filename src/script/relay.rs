@@ -9,7 +9,7 @@ use super::{
     cue::{Cue, Part},
     puppets::{Wings, ending},
 };
-use crate::{BoxError, Handover, Input, RunContext, Runtime, Steerability};
+use crate::{BoxError, Handover, Input, RunContext, Runtime, Steerability, TurnKind};
 
 pub(super) struct Relay(pub Arc<Wings>);
 
@@ -49,9 +49,12 @@ impl Runtime for Relay {
         }
     }
 
-    /// A turn whose metadata is `"review"` takes no steering, as a review or a compaction would not.
-    fn steerability(&self, input: &Input) -> Steerability {
-        if input.metadata == "review" { Steerability::Never } else { Steerability::Batches }
+    fn offers(&self, _: TurnKind) -> bool {
+        true
+    }
+
+    fn steerability(&self, _: &Input) -> Steerability {
+        Steerability::Batches
     }
 }
 

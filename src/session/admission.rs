@@ -13,7 +13,7 @@ use crate::{
     supervise::guarded_call,
     types::{
         Caller, Confinement, Error, Input, InputId, LaneName, NewInput, Origin, QueueOptions,
-        SessionKey, TaskId, TaskLink, names, time,
+        SessionKey, Steerability, TaskId, TaskLink, names, time,
     },
 };
 
@@ -79,7 +79,8 @@ impl Shared {
         let tenant = sent_by.tenant.take().or(new.tenant).unwrap_or_else(|| tenant.clone());
         let mut input = Input {
             id: new.id.unwrap_or_else(InputId::generate),
-            text: new.text,
+            text: new.kind.worded(new.text),
+            kind: new.kind,
             edited_from: None,
             attachments: new.attachments,
             caller: sent_by,
@@ -107,6 +108,7 @@ impl Shared {
 
         let is_typed = input.origin == Origin::Person;
         is_typed.then(|| self.check_may_use(&input.lane, caller)).transpose()?;
+        let is_typed = is_typed && input.kind.is_chat();
         let text = input.text.clone();
         let parsed =
             (is_typed && !new.literal).then(|| parse(&text, queue, &mut notices)).flatten();
@@ -191,10 +193,17 @@ impl Shared {
             && guarded_call("the authority check", || (self.authorize)(input))?)
     }
 
-    fn describe(&self, key: &SessionKey, input: Arc<Input>) -> Result<Arrival, Error> {
-        let (_, runtime) = self.agent(key)?;
+    pub(super) fn describe(&self, key: &SessionKey, input: Arc<Input>) -> Result<Arrival, Error> {
+        let (agent, runtime) = self.agent(key)?;
+        let steerability = guarded_call("the runtime", || match input.kind {
+            kind if kind.is_chat() => Ok(runtime.steerability(&input)),
+            kind if runtime.offers(kind) => Ok(Steerability::Never),
+            kind => Err(Error::Invalid(format!(
+                "agent `{agent}` has no {kind} turns; an agent with `runtime = \"codex\"` has"
+            ))),
+        })??;
         Ok(Arrival {
-            steerability: guarded_call("the runtime", || runtime.steerability(&input))?,
+            steerability,
             plugin_debounce: self.courier.default_debounce(&input.route),
             input,
             named: true,

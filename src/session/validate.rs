@@ -14,6 +14,9 @@ const MAX_ATTACHMENTS: usize = 100;
 pub(super) fn input(input: &Input, limits: &Limits) -> Result<(), Error> {
     text(&input.text, &input.attachments, limits)?;
     attachments(&input.attachments, limits)?;
+    if !input.kind.is_chat() && !input.attachments.is_empty() {
+        return Err(Error::Invalid(format!("a {} takes no attachments", input.kind)));
+    }
     name("the input id", input.id.as_str(), limits)?;
     name("the tenant", &input.tenant, limits)?;
     lane(&input.lane, limits)?;

@@ -115,6 +115,7 @@ impl Tasks {
         let work = Input {
             id: InputId::from(format!("task:{}", draft.id)),
             text: asked.text.clone(),
+            kind: asked.kind,
             attachments: asked.attachments.clone(),
             route: Route::default(),
             origin: Origin::Task,

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     Caller, DropPolicy, InputId, LaneName, Mode, Permissions, QuestionId, QueueOptions, Route,
-    TaskLink, names::named_enum, time::optional_duration,
+    TaskLink, TurnKind, names::named_enum, time::optional_duration,
 };
 
 named_enum! {
@@ -87,6 +87,7 @@ pub enum AttachmentSource {
 #[must_use]
 pub struct NewInput {
     pub(crate) text: Arc<str>,
+    pub(crate) kind: TurnKind,
     pub(crate) id: Option<InputId>,
     pub(crate) attachments: Vec<Attachment>,
     pub(crate) sender: Option<Arc<str>>,
@@ -126,6 +127,16 @@ impl NewInput {
     /// A periodic turn, which waits behind people and runs in the `cron-nested` lane.
     pub fn heartbeat(text: impl Into<Arc<str>>) -> Self {
         Self { origin: Origin::Heartbeat, ..Self::new(text) }.lane("cron-nested")
+    }
+
+    /// Asks for a review, with `instructions` or else of the uncommitted changes.
+    pub fn review(instructions: impl Into<Arc<str>>) -> Self {
+        Self { kind: TurnKind::Review, ..Self::new(instructions) }
+    }
+
+    /// Asks the runtime to shorten the history that it keeps.
+    pub fn compaction() -> Self {
+        Self { kind: TurnKind::Compaction, ..Self::default() }
     }
 
     /// Sets the idempotency key: sending the same id and content again runs nothing.
@@ -239,6 +250,9 @@ pub struct Input {
     pub id: InputId,
     /// What it says, without any command prefix.
     pub text: Arc<str>,
+    /// What it asks for.
+    #[serde(default, skip_serializing_if = "TurnKind::is_chat")]
+    pub kind: TurnKind,
     /// What it said on arrival, if it has been edited since.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub edited_from: Option<Arc<str>>,
@@ -279,6 +293,7 @@ impl Input {
     pub(crate) fn pattern(&self) -> Self {
         Self {
             text: "".into(),
+            kind: TurnKind::Chat,
             edited_from: None,
             attachments: Vec::new(),
             options: QueueOptions::default(),
@@ -294,8 +309,11 @@ impl Input {
     }
 
     /// Whether the two may share a run: equal routes, permissions, confinements, tenants and context.
+    /// A review or a compaction shares its run with nothing.
     pub fn is_compatible(&self, other: &Self) -> bool {
-        self.route == other.route
+        self.kind.is_chat()
+            && other.kind.is_chat()
+            && self.route == other.route
             && self.caller.permissions == other.caller.permissions
             && self.caller.confinement == other.caller.confinement
             && self.tenant == other.tenant
@@ -310,6 +328,7 @@ impl Input {
     /// Whether this is `stored` sent again. Permissions may have changed in between.
     pub(crate) fn repeats(&self, stored: &Self) -> bool {
         (self.text == stored.text || Some(&self.text) == stored.edited_from.as_ref())
+            && self.kind == stored.kind
             && self.attachments == stored.attachments
             && self.caller.owner == stored.caller.owner
             && self.route == stored.route

@@ -33,7 +33,7 @@ pub(crate) use ids::check_name;
 pub use ids::{FlowId, InputId, JobId, LaneName, QuestionId, RunId, SessionKey, TaskId};
 pub use input::{Attachment, AttachmentSource, Input, NewInput, Origin};
 pub use route::{Route, RouteKind};
-pub use settings::{DropPolicy, Mode, QueueOptions, Steerability};
+pub use settings::{DropPolicy, Mode, QueueOptions, Steerability, TurnKind};
 pub use status::{
     AbortCause, Cancelled, Disposition, InputRecord, InputState, InputStatus, Receipt, Reply,
     RunOutcome, Stopped, Wait,

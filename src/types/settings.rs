@@ -93,3 +93,33 @@ impl QueueOptions {
         *self == Self::default()
     }
 }
+
+named_enum! {
+    /// What an input asks of its agent. All but `chat` get a turn of their own, which takes no
+    /// steering, and need a runtime that [offers](crate::Runtime::offers) them.
+    #[derive(Default)]
+    pub enum TurnKind as "kind of turn" {
+        /// An answer to a message.
+        #[default]
+        Chat = "chat",
+        /// A review of the agent's workspace. The text says what to look at.
+        Review = "review",
+        /// That the runtime shorten the history that it keeps. The transcript stays whole.
+        Compaction = "compaction" | "compact",
+    }
+}
+
+impl TurnKind {
+    pub(crate) fn is_chat(&self) -> bool {
+        *self == Self::Chat
+    }
+
+    /// `text`, or if that is empty, the words that stand for this kind of turn.
+    pub(crate) fn worded(self, text: std::sync::Arc<str>) -> std::sync::Arc<str> {
+        match self {
+            Self::Review if text.trim().is_empty() => "Review the uncommitted changes.".into(),
+            Self::Compaction if text.trim().is_empty() => "Compact the history.".into(),
+            _ => text,
+        }
+    }
+}

@@ -282,6 +282,7 @@ impl Decision<'_> {
                 notices.push("the sender may not interrupt this run, so the message waits".into());
                 Mode::Followup
             }
+            Origin::Person if mode != Mode::Interrupt && !input.kind.is_chat() => Mode::Followup,
             Origin::Person => mode,
         }
     }
