@@ -15,10 +15,7 @@ use super::{
 };
 use crate::{
     config::Config,
-    types::{
-        EventKind, InputId, InputState, InputStatus, NewInput, QuestionId, RunId, SessionKey,
-        TaskLink,
-    },
+    types::{EventKind, InputState, InputStatus, NewInput, Question, RunId, SessionKey, TaskLink},
 };
 
 pub(super) async fn run(
@@ -102,7 +99,7 @@ struct Attendant<'a> {
     limit: usize,
     /// Standard input is left alone until there is a question: it may be a shell loop's.
     answers: Option<mpsc::Receiver<Result<String>>>,
-    question: Option<(QuestionId, RunId)>,
+    question: Option<Question>,
     subagents: Subagents,
     is_cancelled: bool,
 }
@@ -196,9 +193,9 @@ impl Attendant<'_> {
         match event {
             EventKind::Asked(asked) if is_ours(asked.run_id) => {
                 output::aside(&format!("The agent asks: {}", asked.text));
-                self.question = Some((asked.id, asked.run_id));
+                self.question = Some(asked.clone());
             }
-            EventKind::QuestionClosed { id } => _ = self.question.take_if(|(open, _)| open == id),
+            EventKind::QuestionClosed { id } => _ = self.question.take_if(|open| open.id == *id),
             EventKind::Task(task) => {
                 self.subagents
                     .hear(task)
@@ -211,11 +208,11 @@ impl Attendant<'_> {
 
     async fn answer(&mut self, line: Option<String>) -> Result<()> {
         let is_blank = line.as_ref().is_some_and(|line| line.trim().is_empty());
-        let Some((question, run)) = self.question.take_if(|_| !is_blank) else { return Ok(()) };
+        let Some(question) = self.question.take_if(|_| !is_blank) else { return Ok(()) };
         let Some(line) = line else {
-            self.service.cancel(self.key, &InputId::from(run.to_string())).await?;
+            self.service.stop_asker(self.key, &question).await?;
             bail!("standard input has no answer to that, so the run was stopped");
         };
-        self.service.submit(self.key, NewInput::new(line).answers(question)).await.map(drop)
+        self.service.submit(self.key, NewInput::new(line).answers(question.id)).await.map(drop)
     }
 }

@@ -198,6 +198,17 @@ impl Service {
         })
     }
 
+    /// Ends the run or the task that asks a question which nobody is left to answer.
+    pub async fn stop_asker(&self, key: &SessionKey, question: &crate::Question) -> Result<()> {
+        match (&question.task_id, self) {
+            (None, _) => _ = self.cancel(key, &question.run_id.to_string().into()).await?,
+            (Some(task), Self::Embedded(handle)) => _ = handle.cancel_task(task.as_str()).await?,
+            // It goes on in the service, where someone else can answer.
+            (Some(_), _) => {}
+        }
+        Ok(())
+    }
+
     pub async fn stop(&self, key: &SessionKey) -> Result<Stopped> {
         Ok(match self {
             Self::Remote(client) => {

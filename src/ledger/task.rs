@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::{MINUTE, delivery::Outgoing, retention};
 use crate::types::{
     AbortCause, DeliveryStatus, ExecutionOwner, FlowId, Input, InputId, InputState, InputStatus,
-    NotifyPolicy, RunId, RunOutcome, SessionKey, TaskId, TaskOutcome, TaskRecord, TaskRuntime,
-    TaskStatus, text,
+    NotifyPolicy, Question, QuestionId, RunId, RunOutcome, SessionKey, TaskId, TaskOutcome,
+    TaskRecord, TaskRuntime, TaskStatus, text,
 };
 
 /// Records stay small, so that a page of them does.
@@ -88,6 +88,8 @@ impl TaskDraft {
 #[derive(Debug, Clone)]
 pub(crate) enum RunNews {
     Progress(String),
+    Asked(Question),
+    QuestionClosed(QuestionId),
     /// With its last visible answer.
     Ended(RunOutcome, Option<Arc<str>>),
 }
@@ -138,6 +140,7 @@ impl Task {
             cleanup_after: None,
             cancel_requested_at: None,
             progress_summary: None,
+            questions: Vec::new(),
             terminal_summary: None,
             error: None,
             delivery_error: None,
@@ -211,6 +214,7 @@ impl Task {
         self.record.terminal_summary = result.as_deref().map(summary);
         self.record.error = error.as_deref().map(summary);
         (self.private.answer, self.private.is_resting) = (None, false);
+        self.record.questions.clear();
         self.repair_cleanup();
         // A job that has nothing to report is not announced.
         let result = result.filter(|result| !text::is_no_reply(result));
@@ -252,7 +256,15 @@ impl Task {
     }
 
     pub fn follow_run(&mut self, run: RunId, news: &RunNews, now: i64) {
+        if matches!(news, RunNews::Ended(..)) {
+            self.record.questions.clear();
+        }
         match news {
+            RunNews::Asked(asked) => {
+                let (text, task_id) = (summary(&asked.text), Some(self.record.task_id.clone()));
+                self.record.questions.push(Question { text, task_id, ..asked.clone() });
+            }
+            RunNews::QuestionClosed(id) => self.record.questions.retain(|open| open.id != *id),
             RunNews::Progress(progress) => self.progress(progress, now),
             RunNews::Ended(..) if self.is_scheduled() => {}
             RunNews::Ended(RunOutcome::Answered, answer) => {

@@ -236,8 +236,13 @@ impl RunContext {
         text: &str,
         approval: bool,
     ) -> Result<Option<Handover>, Error> {
-        let question =
-            Question { id: QuestionId::generate(), run_id: self.id(), text: text.into(), approval };
+        let question = Question {
+            id: QuestionId::generate(),
+            run_id: self.id(),
+            text: text.into(),
+            approval,
+            task_id: None,
+        };
         let withdraw = Withdraw(self, question.id);
         let (to, mut answers) = mpsc::channel(1);
         self.record(Step::Ask(question, to)).await?;

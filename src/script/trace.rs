@@ -198,7 +198,9 @@ impl Trace {
                     self.alias('q', &question.id.to_string()),
                     if question.approval { "-approval" } else { "" },
                 );
-                (self.run(question.run_id), format!("asks{kind} {id} {}", quote(&question.text)))
+                let who =
+                    if question.task_id.is_some() { session } else { self.run(question.run_id) };
+                (who, format!("asks{kind} {id} {}", quote(&question.text)))
             }
             EventKind::QuestionClosed { id } => {
                 (session, format!("{} closed", self.alias('q', &id.to_string())))
@@ -226,6 +228,7 @@ impl Trace {
                 task.progress_summary
                     .as_ref()
                     .map(|progress| format!("progress {}", quote(progress))),
+                task.questions.last().map(|_| "waits for an answer".into()),
                 is_told.then(|| format!("delivery {}", task.delivery_status)),
             ]
         };

@@ -6,7 +6,7 @@ use actix::{ActorContext, Addr, AsyncContext, Context};
 use tokio::sync::oneshot;
 
 use super::{
-    Shared,
+    Sessions, Shared,
     quota::Hold,
     registry::Turn,
     rules::{Effect, Ending, Pending, Rules},
@@ -150,6 +150,9 @@ impl Session {
             }
             Effect::Signal(input, signal) => shared.courier.send(key, input, signal),
             Effect::Resolve(asker, answer) => _ = asker.try_send(answer),
+            Effect::Forward(asking) => {
+                actix_rt::spawn(Sessions(shared.clone()).forward(key.clone(), *asking));
+            }
             Effect::Grant(job) => job(Ok(())),
             Effect::Answer(request, stored) => request.answer(stored),
         }

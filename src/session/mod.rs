@@ -2,6 +2,7 @@
 
 mod actor;
 mod admission;
+mod forward;
 mod parse;
 mod quota;
 mod registry;

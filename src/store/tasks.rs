@@ -177,6 +177,12 @@ impl Tx<'_> {
         Ok(self.tasks_where(CHILD, [session.as_str()])?.pop().filter(Task::is_active))
     }
 
+    /// The active task that `session` was made for: a child, or an isolated run of a cron job.
+    pub fn task_hosted_by(&self, session: &SessionKey) -> Result<Option<Task>> {
+        let hosted = "child_key = ?1 AND +owner_key != ?1 AND +ended_at IS NULL LIMIT 1";
+        Ok(self.tasks_where(hosted, [session.as_str()])?.pop())
+    }
+
     /// Whether a child's session has yet to hear how one of its own tasks ends.
     pub(super) fn awaits_children(&self, session: &SessionKey) -> Result<bool> {
         let unsettled =

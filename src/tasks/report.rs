@@ -70,5 +70,6 @@ fn line(task: &TaskRecord, now: i64) -> String {
     let detail =
         task.error.as_ref().or(task.progress_summary.as_ref().filter(|_| task.status.is_active()));
     let detail = detail.map(|detail| format!(" · {}", text::line(detail, 120))).unwrap_or_default();
-    format!("{} · {} · {} {timing}{detail}", task.title(), task.runtime, task.status)
+    let asks = if task.questions.is_empty() { "" } else { " · waits for an answer" };
+    format!("{} · {} · {} {timing}{detail}{asks}", task.title(), task.runtime, task.status)
 }

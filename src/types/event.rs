@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    InputId, InputStatus, LaneName, QuestionId, RunId, RunOutcome, SessionKey, TaskRecord,
+    InputId, InputStatus, LaneName, QuestionId, RunId, RunOutcome, SessionKey, TaskId, TaskRecord,
     ToolStatus, names::named_enum,
 };
 
@@ -145,4 +145,7 @@ pub struct Question {
     pub text: Arc<str>,
     /// Whether it asks for an approval, which only the run's owner or an admin can give.
     pub approval: bool,
+    /// The background task that asks, if this is its requester's session.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task_id: Option<TaskId>,
 }

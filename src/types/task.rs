@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{FlowId, RunId, SessionKey, TaskId, names::named_enum};
+use super::{FlowId, Question, RunId, SessionKey, TaskId, names::named_enum};
 
 named_enum! {
     /// What does a task's work.
@@ -167,6 +167,9 @@ pub struct TaskRecord {
     /// What it last said it was doing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub progress_summary: Option<Arc<str>>,
+    /// The questions that its run waits on, each up to 4,000 bytes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub questions: Vec<Question>,
     /// Its result, up to 4,000 bytes. The requester gets all of it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub terminal_summary: Option<Arc<str>>,

@@ -7,6 +7,14 @@ pub(crate) fn is_no_reply(text: &str) -> bool {
     text.trim() == NO_REPLY
 }
 
+/// What `text` answers, if it is a plain yes or a plain no.
+pub(crate) fn yes_or_no(text: &str) -> Option<bool> {
+    let word = text.trim().trim_end_matches(['.', '!']);
+    let is_among = |words: &[&str]| words.iter().any(|known| word.eq_ignore_ascii_case(known));
+    let is_yes = is_among(&["yes", "y", "ok", "approve", "allow"]);
+    (is_yes || is_among(&["no", "n", "deny", "refuse"])).then_some(is_yes)
+}
+
 /// `text` as one line of at most `max` characters, ending in `…` if it was cut.
 pub(crate) fn line(text: &str, max: usize) -> String {
     let words =

@@ -153,8 +153,7 @@ impl Prompt {
 
     /// Whether the text is a plain yes, as an approval needs: `yes`, `y`, `ok`, `approve` or `allow`.
     pub fn is_yes(&self) -> bool {
-        let word = self.text.trim().trim_end_matches(['.', '!']);
-        ["yes", "y", "ok", "approve", "allow"].iter().any(|yes| word.eq_ignore_ascii_case(yes))
+        super::text::yes_or_no(&self.text) == Some(true)
     }
 
     /// The prompt as it stands in the transcript.

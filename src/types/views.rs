@@ -99,7 +99,7 @@ pub struct SessionView {
     pub health: Option<Health>,
     /// People's waiting inputs, next first. Internal updates are not listed.
     pub waiting: Vec<InputStatus>,
-    /// The questions that the run waits on, oldest first.
+    /// The questions that the run waits on, oldest first, and then those of background tasks.
     pub questions: Vec<Question>,
     /// The stored override.
     pub overrides: QueueOptions,
@@ -111,7 +111,11 @@ impl SessionView {
         let steering =
             self.waiting.iter().filter(|status| status.state == InputState::Steering).count();
         let (phase, queued) = (self.phase, self.waiting.len() - steering);
-        let question = if self.questions.is_empty() { "" } else { " The run waits for an answer." };
+        let question = match self.questions.first() {
+            None => "",
+            Some(Question { task_id: None, .. }) => " The run waits for an answer.",
+            Some(_) => " A background task waits for an answer.",
+        };
         format!("The session is {phase}: {steering} steering, {queued} queued.{question}")
     }
 }

@@ -98,10 +98,10 @@ impl Chat<'_> {
                 Stage::Done => break,
                 Stage::Finishing if !self.story.awaits_outcomes() => self.finish(),
                 Stage::Finishing | Stage::WindingDown
-                    if let Some(run) =
+                    if let Some(question) =
                         self.story.abandon_question(self.stage == Stage::WindingDown) =>
                 {
-                    self.service.cancel(self.key, &run.to_string().into()).await?;
+                    self.service.stop_asker(self.key, &question).await?;
                 }
                 _ => self.step().await?,
             }

@@ -34,8 +34,7 @@ pub(super) struct Story {
     open: HashMap<InputId, Sent>,
     /// The words shown since the model last began to speak.
     streamed: String,
-    /// The open questions, and who asks each.
-    questions: HashMap<QuestionId, RunId>,
+    questions: HashMap<QuestionId, Question>,
     /// The last run whose failure was told. It fails all its inputs for the one reason.
     mourned: Option<RunId>,
     unanswered: usize,
@@ -65,15 +64,15 @@ impl Story {
     }
 
     /// Gives up on a question of a run that has one of this chat's inputs, or `of_any_run`, and
-    /// returns that run.
-    pub fn abandon_question(&mut self, of_any_run: bool) -> Option<RunId> {
+    /// returns it.
+    pub fn abandon_question(&mut self, of_any_run: bool) -> Option<Question> {
         let is_ours =
             |run: &RunId| of_any_run || self.open.values().any(|sent| sent.run == Some(*run));
-        let run = self.questions.values().copied().find(is_ours)?;
-        self.questions.retain(|_, asker| *asker != run);
+        let question = self.questions.values().find(|open| is_ours(&open.run_id))?.clone();
+        self.questions.retain(|_, open| open.run_id != question.run_id);
         self.warn("The input has ended, so nobody can answer that.");
         self.unanswered += 1;
-        Some(run)
+        Some(question)
     }
 
     pub fn typed(&mut self, line: &str) {
@@ -125,7 +124,8 @@ impl Story {
                 ));
             }
             (Disposition::Answer, _) => {
-                self.questions.clear();
+                // A task's next question may have been shown already.
+                self.questions.retain(|_, open| open.task_id.is_some());
                 self.note("taken as the answer");
             }
             (Disposition::Rejected, _) => {}
@@ -178,7 +178,7 @@ impl Story {
     }
 
     fn question(&mut self, question: &Question) {
-        if self.questions.insert(question.id, question.run_id).is_none() {
+        if self.questions.insert(question.id, question.clone()).is_none() {
             let hint = if question.approval { " (yes/no)" } else { "" };
             self.ask(format!("{}{hint}", question.text));
         }

@@ -33,6 +33,7 @@ pub(super) fn task(task: &TaskRecord) -> Result<()> {
         ("runtime", shown(Some(task.runtime))),
         ("status", shown(Some(task.status))),
         ("progress", shown(task.progress_summary.as_ref())),
+        ("asks", shown(task.questions.first().map(|question| &question.text))),
         ("delivery", shown(Some(task.delivery_status))),
         ("delivery error", shown(task.delivery_error.as_ref())),
         ("notify", shown(Some(task.notify_policy))),

@@ -87,7 +87,8 @@ fn view(key: &SessionKey, state: &State, facts: &Facts) -> SessionView {
         let own = Some(&entry.status).filter(|_| entry.input.origin == Origin::Person);
         entry.folded.iter().map(|folded| &folded.status).chain(own).cloned()
     });
-    let questions = state.run.iter().flat_map(|run| &run.questions);
+    let shown = state.forwarded.iter().filter(|it| it.is_shown).map(|it| &it.open);
+    let questions = state.run.iter().flat_map(|run| &run.questions).chain(shown);
     SessionView {
         key: key.clone(),
         phase,

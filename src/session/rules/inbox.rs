@@ -6,7 +6,9 @@ use std::{
 };
 
 use tokio::sync::mpsc;
+use tokio_util::sync::DropGuard;
 
+use super::Forwarded;
 use crate::{
     runtime::StepAnswer,
     session::quota::Hold,
@@ -23,6 +25,8 @@ pub(crate) struct State {
     pub inbox: Vec<Entry>,
     pub run: Option<Run>,
     pub profile: Profile,
+    /// The questions of its background tasks, oldest first.
+    pub forwarded: Vec<Forwarded>,
     /// The window that the latest arrival opened.
     pub quiet: Option<QuietWindow>,
     /// Since when only that window has kept the inbox from draining.
@@ -72,6 +76,8 @@ pub(crate) enum Stage {
     Delivering,
     /// An answer to a question, on its way to the asker.
     Answering,
+    /// An answer on its way to a background task. No run of this session has to do with it.
+    Forwarding,
 }
 
 /// What is kept of an input that was past the cap. The rest of it is in the store.
@@ -104,6 +110,8 @@ pub(crate) struct OpenQuestion {
     /// The age of the run at which it expires.
     pub expires: Duration,
     pub asker: mpsc::Sender<StepAnswer>,
+    /// Dropped with the last state that has the question, which recalls it from the requester.
+    pub _open: Option<Arc<DropGuard>>,
 }
 
 impl Run {
@@ -141,7 +149,7 @@ impl Entry {
 
     /// Whether it has gone too far to be cancelled, changed or dropped.
     pub fn is_in_transit(&self) -> bool {
-        matches!(self.stage, Stage::Delivering | Stage::Answering)
+        matches!(self.stage, Stage::Delivering | Stage::Answering | Stage::Forwarding)
     }
 
     /// Whether it is a person's input that still simply waits.
@@ -154,7 +162,8 @@ impl Entry {
     }
 
     pub fn is_offered(&self) -> bool {
-        self.status.state == InputState::Steering && self.stage != Stage::Answering
+        self.status.state == InputState::Steering
+            && !matches!(self.stage, Stage::Answering | Stage::Forwarding)
     }
 }
 

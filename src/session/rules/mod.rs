@@ -13,6 +13,7 @@ mod cancel;
 mod command;
 mod compose;
 mod decision;
+mod forward;
 mod inbox;
 mod jobs;
 mod live;
@@ -38,6 +39,8 @@ use tokio::sync::mpsc;
 pub(crate) use self::{
     admit::{Arrival, Intent, Submit},
     cancel::{Cancel, Erase, Stop},
+    forward::{Forward, Forwarded},
+    inbox::OpenQuestion,
     jobs::Job,
     rearrange::{Rearrange, Rearrangement},
     recover::Settled,
@@ -51,6 +54,7 @@ use self::{
     live::Live,
     slot::Slot,
 };
+use super::forward::Asking;
 use crate::{
     channel::Signal,
     config::Config,
@@ -78,6 +82,8 @@ pub(crate) enum Effect {
     Signal(Arc<Input>, Signal),
     /// Gives a run the answer to its question.
     Resolve(mpsc::Sender<StepAnswer>, StepAnswer),
+    /// Takes a question to the requester, if the session is a task's.
+    Forward(Box<Asking>),
     Grant(Job),
     /// Answers a request: as decided, or with the error that kept it from being stored.
     Answer(Box<dyn Pending>, Result<(), Error>),
@@ -244,6 +250,7 @@ impl Rules {
             requests.extend(self.backlog.pop_front());
         }
         decision.expire_questions();
+        decision.show_forwarded();
         decision.file_updates();
         decision.wind_down();
         let claim = decision.next_turn().map(slot::Claim::of);

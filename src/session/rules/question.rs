@@ -1,17 +1,23 @@
 //! Questions that a run waits on, and the inputs that answer them.
 
+use std::sync::Arc;
+
 use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 
 use super::{
-    Arrival, Decision, Effect, Intent,
+    Arrival, Decision, Effect, Forwarded, Intent,
     admit::Admitted,
     inbox::{Entry, OpenQuestion, Run, Stage},
 };
 use crate::{
+    ledger::RunNews,
     runtime::StepAnswer,
-    session::validate,
-    store::Content,
-    types::{Disposition, Error, EventKind, Input, InputState, InputStatus, Prompt, Question},
+    session::{forward::Asking, validate},
+    store::{Change, Content},
+    types::{
+        Disposition, Error, EventKind, Input, InputState, InputStatus, Prompt, Question, text,
+    },
 };
 
 /// Whether an input may answer a question.
@@ -33,11 +39,16 @@ impl Decision<'_> {
         validate::text(&question.text, &[], &self.config.limits)?;
         let age = self.facts.live.as_ref().map(|live| live.age).unwrap_or_default();
         let expires = age + self.config.queue.question_timeout;
+        let closed = CancellationToken::new();
         run.questions.push(OpenQuestion {
             question: question.clone(),
             expires,
             asker: asker.clone(),
+            _open: Some(Arc::new(closed.clone().drop_guard())),
         });
+        let asking = Asking { question: question.clone(), lead: run.lead.clone(), closed };
+        self.out.effects.push(Effect::Forward(Box::new(asking)));
+        self.out.changes.push(Change::Run(run.id, RunNews::Asked(question.clone())));
         self.out.events.push(EventKind::Asked(question.clone()));
         self.post(&run.lead, Content::Question(question.clone()));
         Ok(())
@@ -48,10 +59,10 @@ impl Decision<'_> {
         run: &mut Run,
         closes: impl Fn(&OpenQuestion) -> bool,
     ) {
-        let closed = run.questions.extract_if(.., |open| closes(open));
-        self.out
-            .events
-            .extend(closed.map(|open| EventKind::QuestionClosed { id: open.question.id }));
+        for id in run.questions.extract_if(.., |open| closes(open)).map(|open| open.question.id) {
+            self.out.events.push(EventKind::QuestionClosed { id });
+            self.out.changes.push(Change::Run(run.id, RunNews::QuestionClosed(id)));
+        }
     }
 
     pub(super) fn expire_questions(&mut self) {
@@ -73,6 +84,17 @@ impl Decision<'_> {
         let standings = run.iter().flat_map(|run| {
             run.questions.iter().map(|open| (open, standing(input, &run.lead, open)))
         });
+        // The conversation goes on while a task waits, so other talk is not taken for a refusal.
+        let may_be_meant = |it: &&Forwarded| match arrival.intent {
+            Intent::Plain if it.open.question.approval => {
+                it.is_shown && text::yes_or_no(&input.text).is_some()
+            }
+            Intent::Plain => it.is_shown,
+            _ => true,
+        };
+        let forwarded = self.state.forwarded.iter().filter(may_be_meant);
+        let standings =
+            standings.chain(forwarded.map(|it| (&it.open, standing(input, &it.asker, &it.open))));
         let found = match arrival.intent {
             Intent::Answer(id) => standings.into_iter().find(|(open, _)| open.question.id == id),
             Intent::Plain => {
@@ -82,7 +104,7 @@ impl Decision<'_> {
         };
         let refusal = match found {
             Some((_, Standing::Refused(why) | Standing::Bystander(why))) => why,
-            Some((open, Standing::Answers)) if !open.asker.is_closed() && !self.is_stopping() => {
+            Some((open, Standing::Answers)) if self.is_awaited(open) => {
                 let open = open.clone();
                 return Some(self.hand_over(arrival, status, open));
             }
@@ -90,6 +112,10 @@ impl Decision<'_> {
         };
         let status = status.moved_to(InputState::Rejected, None);
         Some((Disposition::Rejected, self.turn_away(input, status, refusal)))
+    }
+
+    fn is_awaited(&self, open: &OpenQuestion) -> bool {
+        !open.asker.is_closed() && (open.question.task_id.is_some() || !self.is_stopping())
     }
 
     fn hand_over(
@@ -102,10 +128,13 @@ impl Decision<'_> {
             self.close_questions(&mut run, |other| other.question.id == open.question.id);
             self.state.run = Some(run);
         }
+        self.close_forwarded(open.question.id);
+        let stage =
+            if open.question.task_id.is_some() { Stage::Forwarding } else { Stage::Answering };
         let place = self.state.next_place();
         self.store(&arrival.input, status, place);
         let entry = arrival.entry(status.clone(), place, Default::default());
-        self.state.insert(Entry { stage: Stage::Answering, ..entry });
+        self.state.insert(Entry { stage, ..entry });
         let answer = vec![(place, Prompt::of(arrival.input.clone()))];
         self.out.effects.push(Effect::Resolve(open.asker, answer));
         (Disposition::Answer, status.clone())

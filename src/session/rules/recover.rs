@@ -118,7 +118,9 @@ impl Decision<'_> {
     pub(super) fn wind_down(&mut self) {
         let interrupts = self.config.queue.on_restart == OnRestart::Interrupt;
         if interrupts && self.facts.draining.is_some() && self.state.run.is_none() {
-            let stays_behind = |entry: &mut Entry| entry.input.origin != Origin::Internal;
+            let stays_behind = |entry: &mut Entry| {
+                entry.input.origin != Origin::Internal && !entry.is_in_transit()
+            };
             for entry in self.state.inbox.extract_if(.., stays_behind).collect::<Vec<_>>() {
                 match entry.input.origin.is_scheduled() {
                     true => {

@@ -44,9 +44,9 @@ impl Decision<'_> {
         let head = self.state.head();
         for index in 0..self.state.inbox.len() {
             let (state, reason) = self.standing(index, head);
-            let run_id =
-                self.state.run.as_ref().map(|run| run.id).filter(|_| state == InputState::Steering);
             let entry = &mut self.state.inbox[index];
+            let is_for_run = state == InputState::Steering && entry.stage != Stage::Forwarding;
+            let run_id = self.state.run.as_ref().map(|run| run.id).filter(|_| is_for_run);
             let status = &mut entry.status;
             if entry.announced
                 && (status.state, status.reason, status.run_id) == (state, reason, run_id)

@@ -181,7 +181,9 @@ impl Rules {
 
     /// When the session may leave memory, if nothing happens before then.
     pub fn evictable_at(&self) -> Option<Instant> {
-        let is_empty = self.state.inbox.is_empty() && self.facts.jobs.is_empty();
+        let is_empty = self.state.inbox.is_empty()
+            && self.state.forwarded.is_empty()
+            && self.facts.jobs.is_empty();
         (is_empty && self.is_at_rest() && self.owed.is_empty())
             .then(|| self.last_used + self.config.retention.idle_sessions)
     }

@@ -245,8 +245,8 @@ impl Decision<'_> {
 
     /// Takes back what a run that has ended never confirmed.
     fn recall_deliveries(&mut self) {
-        let places: Vec<_> =
-            self.state.inbox.iter().filter(|e| e.is_in_transit()).map(|e| e.place).collect();
+        let is_runs = |entry: &&Entry| entry.is_in_transit() && entry.stage != Stage::Forwarding;
+        let places: Vec<_> = self.state.inbox.iter().filter(is_runs).map(|e| e.place).collect();
         self.give_back(&places);
     }
 }
