@@ -11,8 +11,8 @@ use super::{
 use crate::{
     config::Config,
     types::{
-        Error, JobId, JobRecord, JobRun, NewInput, NewJob, Page, Paging, Route, Schedule,
-        SessionKey, TaskRecord, text, time,
+        Confinement, Error, JobId, JobRecord, JobRun, NewInput, NewJob, Page, Paging, Route,
+        Schedule, SessionKey, TaskRecord, text, time,
     },
 };
 
@@ -116,7 +116,7 @@ impl Service {
             Self::Remote(client) => client.page(&["cron"], None, paging).await?,
             Self::Embedded(handle) => handle.jobs(paging).await?,
             Self::Stored(Some(store), _) => {
-                store.view(time::unix_ms(), |tx| Ok(tx.jobs(paging)?))?
+                store.view(time::unix_ms(), |tx| Ok(tx.jobs(Confinement::OPEN, paging)?))?
             }
             Self::Stored(None, _) => Page { items: Vec::new(), next: None },
         })
@@ -129,7 +129,7 @@ impl Service {
             }
             Self::Embedded(handle) => handle.job_runs(id, paging).await?,
             Self::Stored(Some(store), _) => {
-                store.view(time::unix_ms(), |tx| tx.job_runs(id, paging))?
+                store.view(time::unix_ms(), |tx| tx.job_runs(id, Confinement::OPEN, paging))?
             }
             Self::Stored(None, _) => bail!(Error::no_job(id)),
         })

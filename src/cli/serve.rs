@@ -6,7 +6,6 @@ use std::{
     time::Duration,
 };
 
-use actix_web::{App, HttpServer};
 use anyhow::{Context, Result, bail};
 use backon::{ConstantBuilder, Retryable};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -108,27 +107,16 @@ fn tokens(directory: &Path, config: &Config) -> Result<Tokens> {
 async fn listen(handle: &Handle) -> Result<(actix_web::dev::Server, contact::Listening, Api)> {
     let (directory, bind) = (handle.config().state_dir()?, handle.config().server.bind);
     let api = Api::with_tokens(handle.clone(), tokens(&directory, &handle.config())?);
-    let server = || {
-        let api = api.clone();
-        let server = HttpServer::new(move || App::new().service(api.scope("")));
-        std::future::ready(server.bind(bind))
-    };
+    let server = || std::future::ready(api.listen(bind));
     // A predecessor's port can outlast its hold on the directory by an instant.
     let patience = ConstantBuilder::new().with_delay(Duration::from_millis(100)).with_max_times(10);
-    let server = server
+    let (server, address) = server
         .retry(patience)
         .await
         .with_context(|| format!("cannot listen on {bind} (`server.bind`)"))?;
-    let address = *server.addrs().first().context("no address was bound")?;
     let listening = contact::announce(&directory, address)?;
     tracing::info!("listening on http://{address}, with the state in {}", directory.display());
-    // The drain has its own limits, and `serve` cuts off whatever outlasts it.
-    let for_ever = u32::MAX.into();
-    Ok((
-        server.disable_signals().shutdown_timeout(for_ever).tcp_nodelay(true).run(),
-        listening,
-        api,
-    ))
+    Ok((server, listening, api))
 }
 
 #[cfg(test)]

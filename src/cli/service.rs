@@ -18,9 +18,9 @@ use crate::{
     service::{Builder, Handle},
     store::{self, Reader},
     types::{
-        Cancelled, Error, Event, InputId, InputRecord, LaneName, LaneView, NewInput, Page, Paging,
-        Receipt, ServiceView, SessionKey, SessionSummary, SessionView, Stopped, TranscriptEntry,
-        time,
+        Cancelled, Confinement, Error, Event, InputId, InputRecord, LaneName, LaneView, NewInput,
+        Page, Paging, Receipt, ServiceView, SessionKey, SessionSummary, SessionView, Stopped,
+        TranscriptEntry, time,
     },
 };
 
@@ -67,7 +67,7 @@ impl Service {
         if let Self::Stored(Some(store), config) = &service {
             ensure!(
                 config.queue.on_restart != OnRestart::Resume
-                    || store.counts(time::unix_ms())?.waiting == 0,
+                    || store.counts(Confinement::OPEN, time::unix_ms())?.waiting == 0,
                 "inputs wait to resume, and this command would start them and then cut them off; \
                  start `turnlane serve` first"
             );
@@ -108,8 +108,10 @@ impl Service {
             Self::Remote(client) => client.call(Method::GET, &["status"]).await?,
             Self::Embedded(handle) => handle.status().await?,
             Self::Stored(store, config) => {
-                let counts =
-                    store.as_ref().map(|store| store.counts(time::unix_ms())).transpose()?;
+                let counts = store
+                    .as_ref()
+                    .map(|store| store.counts(Confinement::OPEN, time::unix_ms()))
+                    .transpose()?;
                 ServiceView { lanes: unused_lanes(config), ..counts.unwrap_or_default() }
             }
         })
@@ -119,7 +121,7 @@ impl Service {
         Ok(match self {
             Self::Remote(client) => client.page(&["sessions"], None, paging).await?,
             Self::Embedded(handle) => handle.sessions(paging).await?,
-            Self::Stored(Some(store), _) => store.sessions(paging)?,
+            Self::Stored(Some(store), _) => store.sessions(Confinement::OPEN, paging)?,
             Self::Stored(None, _) => Page { items: Vec::new(), next: None },
         })
     }
@@ -143,7 +145,7 @@ impl Service {
         Ok(match self {
             Self::Remote(client) => client.page(&["inputs"], key, paging).await?,
             Self::Embedded(handle) => handle.open_inputs(key.map(AsRef::as_ref), paging).await?,
-            Self::Stored(Some(store), _) => store.open_inputs(key, paging)?,
+            Self::Stored(Some(store), _) => store.open_inputs(key, Confinement::OPEN, paging)?,
             Self::Stored(None, _) => Page { items: Vec::new(), next: None },
         })
     }

@@ -28,6 +28,7 @@ impl Config {
         }
         keep!(state_dir);
         keep!(server.bind);
+        keep!(limits.connections);
         keep!(channels);
         keep!(cron.enabled);
         keep!(heartbeat);

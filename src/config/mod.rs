@@ -205,7 +205,7 @@ pub struct Limits {
     /// Inputs and unstored jobs waiting in the whole process.
     #[serde(deserialize_with = "file::positive")]
     pub waiting: usize,
-    /// Bytes of text and attachments waiting in the whole process.
+    /// Bytes of memory for the text, attachments, context and metadata waiting in the whole process.
     #[serde(deserialize_with = "file::positive")]
     pub waiting_bytes: usize,
     /// Inputs and unstored jobs waiting for one tenant.

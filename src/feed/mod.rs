@@ -20,7 +20,7 @@ use self::{spans::InputSpans, subscription::Queue};
 use crate::{
     config::LiveConfig,
     metrics::Metrics,
-    types::{Error, Event, EventKind, InputId, InputStatus, SessionKey},
+    types::{Confinement, Error, Event, EventKind, InputId, InputStatus, SessionKey},
 };
 
 /// Who listens to one session. Listeners to other sessions cost it nothing.
@@ -67,12 +67,21 @@ impl Feed {
         let mut queues = everything.iter().chain(own).peekable();
         if queues.peek().is_some() {
             let event = Arc::new(event);
-            queues.for_each(|queue| queue.push(event.clone()));
+            queues.for_each(|queue| queue.push(&event));
         }
     }
 
     pub fn subscribe(self: &Arc<Self>, session: Option<SessionKey>) -> Subscription {
-        let queue = Arc::new(Queue::new(self.config.load().limits.subscriber_events));
+        self.add(session, Confinement::default())
+    }
+
+    /// Events from outside never enter its queue, so not even a count of missed ones shows them.
+    pub fn subscribe_within(self: &Arc<Self>, within: Confinement) -> Subscription {
+        self.add(None, within)
+    }
+
+    fn add(self: &Arc<Self>, session: Option<SessionKey>, within: Confinement) -> Subscription {
+        let queue = Arc::new(Queue::new(&self.config.load().limits, within));
         match &session {
             Some(key) => self.sessions.entry(key.clone()).or_default().queues.push(queue.clone()),
             None => self.everything.write().push(queue.clone()),

@@ -11,7 +11,10 @@ use futures_util::{Stream, StreamExt};
 use parking_lot::Mutex;
 
 use super::Feed;
-use crate::types::{Event, SessionKey};
+use crate::{
+    config::Limits,
+    types::{Confinement, Event, SessionKey},
+};
 
 /// A subscriber fell behind, and its oldest events were discarded.
 ///
@@ -27,33 +30,48 @@ pub struct Missed {
 }
 
 pub(super) struct Queue {
-    capacity: usize,
+    max_events: usize,
+    max_bytes: usize,
+    within: Confinement,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
     events: VecDeque<Arc<Event>>,
+    bytes: usize,
     missed: Option<Missed>,
     closed: bool,
     waker: Option<Waker>,
 }
 
+impl State {
+    fn pop(&mut self) -> Option<Arc<Event>> {
+        self.events.pop_front().inspect(|event| self.bytes -= event.size())
+    }
+}
+
 impl Queue {
-    pub fn new(capacity: usize) -> Self {
-        Self { capacity, state: Mutex::default() }
+    pub fn new(limits: &Limits, within: Confinement) -> Self {
+        let (max_events, max_bytes) = (limits.subscriber_events, limits.client_buffer_bytes);
+        Self { max_events, max_bytes, within, state: Mutex::default() }
     }
 
-    pub fn push(&self, event: Arc<Event>) {
+    /// An event that is over the limit by itself is still held, alone.
+    pub fn push(&self, event: &Arc<Event>) {
+        if !self.within.allows(&event.session) {
+            return;
+        }
         self.change(|state| {
-            if state.events.len() >= self.capacity
-                && let Some(oldest) = state.events.pop_front()
+            state.bytes += event.size();
+            while (state.events.len() >= self.max_events || state.bytes > self.max_bytes)
+                && let Some(oldest) = state.pop()
             {
                 let missed = state.missed.get_or_insert(Missed { count: 0, first_seq: None });
                 missed.count += 1;
                 missed.first_seq = missed.first_seq.or(oldest.seq);
             }
-            state.events.push_back(event);
+            state.events.push_back(event.clone());
         });
     }
 
@@ -93,7 +111,7 @@ impl Stream for Subscription {
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let mut state = self.queue.state.lock();
-        let next = state.missed.take().map(Err).or_else(|| state.events.pop_front().map(Ok));
+        let next = state.missed.take().map(Err).or_else(|| state.pop().map(Ok));
         if next.is_none() && !state.closed {
             state.waker = Some(cx.waker().clone());
             return Poll::Pending;

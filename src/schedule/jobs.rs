@@ -11,8 +11,9 @@ use crate::{
     ledger::{Task, TaskDraft},
     store::Tx,
     types::{
-        Caller, Error, Input, Job, JobId, JobRecord, JobRun, JobState, NewJob, NotifyPolicy,
-        Origin, SessionKey, TaskId, TaskOutcome, TaskRuntime, TaskStatus, check_name, text, time,
+        Caller, Confinement, Error, Input, Job, JobId, JobRecord, JobRun, JobState, NewJob,
+        NotifyPolicy, Origin, SessionKey, TaskId, TaskOutcome, TaskRuntime, TaskStatus, check_name,
+        text, time,
     },
 };
 
@@ -47,7 +48,7 @@ impl Scheduler {
     pub async fn remove(self: &Arc<Self>, id: JobId, by: &Caller) -> Result<(), Error> {
         let (scheduler, by) = (self.clone(), by.clone());
         let remove = move |tx: &Tx<'_>| {
-            let mut job = tx.find_job(&id)?;
+            let mut job = tx.find_job(&id, &by.confinement)?;
             by.check_controls(&job.record.owner, &id)?;
             let Some(mut task) = active_task(tx, &job)? else {
                 tx.delete_job(&id)?;
@@ -86,6 +87,7 @@ impl Scheduler {
         let (now, limit) =
             (self.sessions.store.now(), self.sessions.config.load().limits.name_bytes);
         let (schedule, first) = times::read(&new, now)?;
+        new.id.as_ref().map(|id| check_own_name(id, &session, by)).transpose()?;
         let job_id = new.id.unwrap_or_else(JobId::generate);
         Error::check_size("the job's id", job_id.as_str().len(), limit, "limits.name_bytes")?;
         check_name("the job's id", job_id.as_str())?;
@@ -128,6 +130,19 @@ impl Scheduler {
     }
 }
 
+/// Jobs share one set of names, so a conflict would tell a confined caller of a job outside.
+fn check_own_name(id: &JobId, session: &SessionKey, by: &Caller) -> Result<(), Error> {
+    let within = &by.confinement;
+    if within.is_open() || id.as_str().parse().is_ok_and(|key| within.allows(&key)) {
+        return Ok(());
+    }
+    let example = within.key_for(session.agent(), session, &text::line(id.as_str(), 60))?;
+    Err(Error::Invalid(format!(
+        "a confined caller's job ids start as its session keys do; try `{}`",
+        example.short()
+    )))
+}
+
 fn active_task(tx: &Tx<'_>, job: &Job) -> Result<Option<Task>, Error> {
     Ok(job.record.active_task_id.as_ref().map(|id| tx.task(id)).transpose()?.flatten())
 }
@@ -140,7 +155,8 @@ pub(super) fn begin(
     task: TaskId,
     by: Option<&Caller>,
 ) -> Result<(Job, Task), Error> {
-    let mut job = tx.find_job(id)?;
+    let mut job = tx.find_job(id, by.map_or(Confinement::OPEN, |by| &by.confinement))?;
+    let (session, input) = turn_of(&job, &task)?;
     let Job { record, private } = &mut job;
     if let Some(by) = by {
         by.check_controls(&record.owner, id)?;
@@ -160,7 +176,6 @@ pub(super) fn begin(
     } else if by.is_none() {
         return Err(Error::Conflict(format!("job `{id}` is not due")));
     }
-    let (session, input) = turn_of(record, &task)?;
     record.active_task_id = Some(task.clone());
     // A result that comes back through the job's session is ordinary work there.
     let requester = Input { lane: Default::default(), ..private.input.pattern() };
@@ -188,11 +203,11 @@ pub(super) fn end(
     let is_this_run = |job: &Job| job.record.active_task_id.as_ref() == Some(task);
     let Some(mut job) = tx.job(id)?.filter(is_this_run) else { return Ok(()) };
     if let Some(mut task) = tx.task(task)? {
-        let sessions = Standing::of(tx, &job.record, &task.record.task_id)?.own_sessions;
+        let sessions = Standing::of(tx, &job, &task.record.task_id)?.own_sessions;
         tx.change_task(&mut task, |task| task.end(outcome, tx.now))?;
         let task = task.record;
         let run = JobRun {
-            session: turn_of(&job.record, &task.task_id)?.0,
+            session: turn_of(&job, &task.task_id)?.0,
             task_id: task.task_id,
             status: task.status,
             due_at: job.private.due_at,

@@ -95,7 +95,7 @@ impl Run {
 
     async fn submit(&self) -> Result<(), Error> {
         let (sessions, stored) = (&self.scheduler.sessions, &self.job.private.input);
-        let (session, id) = turn_of(&self.job.record, self.tracked.id())?;
+        let (session, id) = turn_of(&self.job, self.tracked.id())?;
         if !sessions.is_authorized(stored)? {
             let owner = stored.sender().unwrap_or(&stored.caller.owner.principal);
             let refusal = format!("`{owner}` no longer has the authority that added the job");
@@ -112,7 +112,7 @@ impl Run {
     /// Waits until nothing of the run is left, and stops what is if that is called for.
     async fn follow(&self, seat: &Seat) -> Result<TaskOutcome, Error> {
         let sessions = &self.scheduler.sessions;
-        let (mut watched, _) = turn_of(&self.job.record, self.tracked.id())?;
+        let (mut watched, _) = turn_of(&self.job, self.tracked.id())?;
         let (mut is_cancelled, mut is_late, mut stopped) = (false, false, Vec::new());
         loop {
             let mut events = sessions.feed.subscribe(Some(watched.clone()));
@@ -160,7 +160,7 @@ impl Run {
         if self.job.record.isolated {
             return sessions.request(session, Stop(by)).await.map(drop);
         }
-        let (_, id) = turn_of(&self.job.record, self.tracked.id())?;
+        let (_, id) = turn_of(&self.job, self.tracked.id())?;
         match sessions.request(session, Cancel { id, by }).await {
             Err(Error::TooLate(_)) => Ok(()),
             result => result.map(drop),
@@ -168,7 +168,7 @@ impl Run {
     }
 
     async fn standing(&self) -> Result<Standing, Error> {
-        let (job, task) = (self.job.record.clone(), self.tracked.id().clone());
+        let (job, task) = (self.job.clone(), self.tracked.id().clone());
         self.scheduler.sessions.store.view(move |tx| Standing::of(tx, &job, &task)).await
     }
 

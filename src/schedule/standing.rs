@@ -5,16 +5,17 @@ use std::sync::Arc;
 use crate::{
     store::Tx,
     types::{
-        Error, InputId, InputState, JobRecord, Message, SessionKey, TaskId, TaskLink, TaskOutcome,
-        Wait, text,
+        Error, InputId, InputState, Job, Message, SessionKey, TaskId, TaskLink, TaskOutcome, Wait,
+        text,
     },
 };
 
 /// The session and the input of a run's turn.
-pub(super) fn turn_of(job: &JobRecord, task: &TaskId) -> Result<(SessionKey, InputId), Error> {
-    let session = match job.isolated {
-        true => format!("agent:{}:cron:{task}", job.session.agent()).parse()?,
-        false => job.session.clone(),
+pub(super) fn turn_of(job: &Job, task: &TaskId) -> Result<(SessionKey, InputId), Error> {
+    let (own, within) = (&job.record.session, &job.private.input.caller.confinement);
+    let session = match job.record.isolated {
+        true => within.key_for(own.agent(), own, &format!("cron:{task}"))?,
+        false => own.clone(),
     };
     Ok((session, format!("task:{task}").into()))
 }
@@ -38,7 +39,7 @@ pub(super) struct Standing {
 }
 
 impl Standing {
-    pub fn of(tx: &Tx<'_>, job: &JobRecord, task: &TaskId) -> Result<Self, Error> {
+    pub fn of(tx: &Tx<'_>, job: &Job, task: &TaskId) -> Result<Self, Error> {
         let (session, input) = turn_of(job, task)?;
         let record = tx.task(task)?.map(|task| task.record);
         let is_cancelled = record.as_ref().is_some_and(|task| task.cancel_requested_at.is_some());
@@ -61,13 +62,13 @@ impl Standing {
             deadline: None,
             own_sessions: Vec::new(),
         };
-        if !job.isolated {
+        if !job.record.isolated {
             return Ok(standing);
         }
         let (_, output) = standing.visit(tx, session)?;
         let has_descendants = standing.own_sessions.len() > 1;
         if has_descendants && matches!(standing.outcome, Some(TaskOutcome::Succeeded(_))) {
-            let limit = record.and_then(|task| task.started_at).zip(job.timeout);
+            let limit = record.and_then(|task| task.started_at).zip(job.record.timeout);
             standing.deadline = limit.map(|(start, timeout)| start + timeout.as_millis() as i64);
             standing.outcome = Some(match output {
                 _ if is_cancelled => TaskOutcome::Cancelled,

@@ -250,6 +250,7 @@ fn configured(toml: &str, customise: &Customise) -> Result<Builder, Error> {
     // The default depends on the machine, and a trace must not.
     config.lanes.entry(Default::default()).or_insert(crate::LaneLimit::new(8));
     config.limits.subscriber_events = usize::MAX;
+    config.limits.client_buffer_bytes = usize::MAX;
     let mut builder = customise(Builder::new(config));
     builder.config.agents.values_mut().for_each(|agent| agent.model = None);
     Ok(builder)

@@ -23,6 +23,8 @@
 mod access;
 mod answer;
 mod body;
+#[cfg(feature = "cli")]
+mod connections;
 mod cron;
 mod describe;
 mod endpoint;

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use actix_web::{
     HttpRequest, HttpResponse,
-    web::{Json, Path},
+    web::{Json, Path, Query},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     config::LaneLimit,
-    types::{LaneView, Page, ServiceView},
+    types::{LaneView, Page, Paging, ServiceView},
 };
 
 #[derive(Serialize, JsonSchema)]
@@ -41,8 +41,8 @@ pub(super) async fn status(handle: Admitted) -> Answer<ServiceView> {
     Ok(Json(handle.status().await?))
 }
 
-pub(super) async fn lanes(handle: Admitted) -> Json<Page<LaneView>> {
-    Json(Page { items: handle.lanes().await, next: None })
+pub(super) async fn lanes(handle: Admitted, paging: Query<Paging>) -> Json<Page<LaneView>> {
+    Json(Page::of(handle.lanes().await, *paging))
 }
 
 #[derive(Deserialize, JsonSchema)]

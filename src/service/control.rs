@@ -82,9 +82,7 @@ impl Handle {
     pub async fn resend_all(&self, session: Option<&str>) -> Result<Vec<Receipt>, Error> {
         let key = self.optional_key(session)?;
         let mut receipts = Vec::new();
-        for (key, id) in
-            self.all_sessions().store.read(move |db| db.interrupted(key.as_ref())).await?
-        {
+        for (key, id) in self.read(move |db, within| db.interrupted(key.as_ref(), within)).await? {
             match self.resend(key, id).await {
                 Ok(receipt) => receipts.push(receipt),
                 Err(

@@ -14,12 +14,12 @@ impl Handle {
     /// One job.
     pub async fn job(&self, id: impl Into<JobId>) -> Result<JobRecord, Error> {
         let id = id.into();
-        self.all_sessions().store.view(move |tx| Ok(tx.find_job(&id)?.record)).await
+        self.view(move |tx, within| Ok(tx.find_job(&id, within)?.record)).await
     }
 
     /// The jobs, newest first.
     pub async fn jobs(&self, paging: Paging) -> Result<Page<JobRecord>, Error> {
-        self.all_sessions().store.view(move |tx| Ok(tx.jobs(paging)?)).await
+        self.view(move |tx, within| Ok(tx.jobs(within, paging)?)).await
     }
 
     /// A job's ended runs, newest first. `cron.history` of them are kept.
@@ -29,7 +29,7 @@ impl Handle {
         paging: Paging,
     ) -> Result<Page<JobRun>, Error> {
         let id = id.into();
-        self.all_sessions().store.view(move |tx| tx.job_runs(&id, paging)).await
+        self.view(move |tx, within| tx.job_runs(&id, within, paging)).await
     }
 
     /// Starts a run now, and returns its task at once. A job that is running is a conflict.

@@ -73,7 +73,7 @@ impl Handle {
                 *tasks = self.ledger().status_report(key).await?
             }
             Intent::Command(Command::Tasks { report }) => {
-                *report = self.ledger().list_report(key).await?
+                *report = self.ledger().list_report(key, &self.caller).await?
             }
             _ => {}
         }
@@ -129,9 +129,9 @@ impl Handle {
         }
     }
 
-    /// Every session's events from now on.
+    /// The events, from now on, of every session that the caller can reach.
     pub fn subscribe(&self) -> Subscription {
-        self.all_sessions().feed.subscribe(None)
+        self.all_sessions().feed.subscribe_within(self.within().clone())
     }
 
     /// One session's events from now on.

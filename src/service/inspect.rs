@@ -24,7 +24,9 @@ impl Handle {
         id: impl Into<InputId>,
     ) -> Result<InputRecord, Error> {
         let (key, id) = (self.read_key(session.as_ref())?, id.into());
-        self.all_sessions().store.read(move |db| db.input(&key, &id)).await
+        let mut record = self.all_sessions().store.read(move |db| db.input(&key, &id)).await?;
+        self.hide_outside(&mut record);
+        Ok(record)
     }
 
     /// The inputs that are waiting, with a run, or interrupted, in one session or all. Newest first.
@@ -34,7 +36,10 @@ impl Handle {
         paging: Paging,
     ) -> Result<Page<InputRecord>, Error> {
         let key = self.optional_key(session)?;
-        self.all_sessions().store.read(move |db| db.open_inputs(key.as_ref(), paging)).await
+        let mut page =
+            self.read(move |db, within| db.open_inputs(key.as_ref(), within, paging)).await?;
+        page.items.iter_mut().for_each(|record| self.hide_outside(record));
+        Ok(page)
     }
 
     /// A session's transcript. The first page is its end; within a page, the oldest comes first.
@@ -54,31 +59,43 @@ impl Handle {
 
     /// The stored sessions, newest first.
     pub async fn sessions(&self, paging: Paging) -> Result<Page<SessionSummary>, Error> {
-        self.all_sessions().store.read(move |db| db.sessions(paging)).await
+        self.read(move |db, within| db.sessions(within, paging)).await
     }
 
-    /// The stored events numbered above `seq`, in one session or all: up to 1,000, oldest first.
+    /// The stored events numbered above `seq`, in one session or all: the next 1,000 or
+    /// mebibyte of them, oldest first.
     pub async fn events_after(&self, session: Option<&str>, seq: u64) -> Result<Vec<Event>, Error> {
         let key = self.optional_key(session)?;
-        self.all_sessions()
-            .store
-            .read(move |db| db.events_after(key.as_ref(), seq, Paging::MAX))
-            .await
+        self.read(move |db, within| db.events_after(key.as_ref(), within, seq, Paging::MAX)).await
     }
 
     /// Each lane that has been configured or used, then the background budget.
+    ///
+    /// A confined caller gets the configured lanes and those that its sessions are using, with
+    /// counts of its own sessions' runs, parked ones included.
     pub async fn lanes(&self) -> Vec<LaneView> {
         let mut lanes = self.all_sessions().lanes.views().await;
+        if self.within().is_confined() {
+            let own = self.view(|tx, within| Ok(tx.lane_use(within)?)).await.unwrap_or_default();
+            let config = self.config();
+            lanes.retain_mut(|lane| {
+                let used = own.get(&lane.name).copied();
+                (lane.active, lane.waiting) = used.unwrap_or_default();
+                used.is_some() || lane.name.is_main() || config.lanes.contains_key(&lane.name)
+            });
+            return lanes;
+        }
         lanes.extend(self.service.budget.view().await);
         lanes
     }
 
-    /// Counts for the whole service.
+    /// Counts for all that the caller can reach.
     pub async fn status(&self) -> Result<ServiceView, Error> {
         let sessions = self.all_sessions();
         let now = sessions.store.now();
-        let stored = sessions.store.read(move |db| db.counts(now)).await?;
-        let (live_sessions, commits) = (sessions.registry.len() as u64, sessions.store.commits());
+        let stored = self.read(move |db, within| db.counts(within, now)).await?;
+        let live_sessions = sessions.registry.count(self.within()) as u64;
+        let commits = if self.within().is_open() { sessions.store.commits() } else { 0 };
         Ok(ServiceView { live_sessions, commits, lanes: self.lanes().await, ..stored })
     }
 

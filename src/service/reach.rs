@@ -3,8 +3,13 @@
 //! Every session key that comes into the handle is read here, and every query on more than one
 //! session is given the caller's confinement. So no face has a rule of its own.
 
+use std::sync::Arc;
+
 use super::Handle;
-use crate::types::{Caller, Confinement, Error, Input, SessionKey};
+use crate::{
+    store::{Reader, Tx},
+    types::{Caller, Confinement, Error, Input, InputRecord, SessionKey},
+};
 
 impl Handle {
     /// Who this handle's calls are made for.
@@ -27,6 +32,33 @@ impl Handle {
 
     pub(crate) fn within(&self) -> &Confinement {
         &self.caller.confinement
+    }
+
+    /// Reads the ledger, with the confinement that its queries take.
+    pub(super) async fn view<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Tx<'_>, &Confinement) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let within = self.within().clone();
+        self.all_sessions().store.view(move |tx| query(tx, &within)).await
+    }
+
+    /// Reads the sessions' tables likewise.
+    pub(super) async fn read<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Reader, &Confinement) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let within = self.within().clone();
+        self.all_sessions().store.read(move |db| query(db, &within)).await
+    }
+
+    /// An input's sender may reach sessions that this caller is not to know of.
+    pub(super) fn hide_outside(&self, record: &mut InputRecord) {
+        let senders = &record.input.caller.confinement;
+        if senders.is_confined() && !self.within().covers(senders) {
+            let shared = senders.meet(self.within());
+            Arc::make_mut(&mut record.input).caller.confinement = shared;
+        }
     }
 
     /// Reads a key that the caller can reach, and whose agent exists.

@@ -42,7 +42,8 @@ impl Handle {
     /// One task. A session key finds the subagent whose session it is, else that session's newest
     /// active task, else its latest.
     pub async fn task(&self, lookup: impl AsRef<str>) -> Result<TaskRecord, Error> {
-        Ok(self.ledger().find(lookup.as_ref()).await?.record)
+        let lookup = lookup.as_ref().to_owned();
+        self.view(move |tx, within| Ok(tx.find_task(&lookup, within)?.record)).await
     }
 
     /// Waits until a task has ended. A run that calls this parks meanwhile.
@@ -60,7 +61,7 @@ impl Handle {
         filter: TaskFilter,
         paging: Paging,
     ) -> Result<Page<TaskRecord>, Error> {
-        self.all_sessions().store.view(move |tx| Ok(tx.tasks(filter, paging)?)).await
+        self.view(move |tx, within| Ok(tx.tasks(filter, within, paging)?)).await
     }
 
     /// Whether a descendant of `session` is at work, or has a result that is still to be answered.
@@ -75,7 +76,7 @@ impl Handle {
 
     /// Counts of all tasks.
     pub async fn task_summary(&self) -> Result<TaskSummary, Error> {
-        self.all_sessions().store.view(|tx| Ok(tx.task_summary(None)?)).await
+        self.view(|tx, within| Ok(tx.task_summary(None, within)?)).await
     }
 
     /// Stops a task's work and its descendants', and returns once they have ended. A task that
@@ -113,11 +114,12 @@ impl Handle {
 
     /// Looks for tasks and flows that need attention.
     pub async fn audit(&self, filter: AuditFilter) -> Result<Audit, Error> {
-        self.all_sessions().store.view(move |tx| Ok(tx.audit(filter)?)).await
+        self.view(move |tx, within| Ok(tx.audit(filter, within)?)).await
     }
 
     /// What a sweep of the ledger would do now.
     pub async fn preview_maintenance(&self) -> Result<Maintenance, Error> {
+        self.caller.check_unconfined("look at maintenance")?;
         Ok(self.ledger().survey(false).await?.work)
     }
 
@@ -163,7 +165,7 @@ impl Handle {
         lookup: impl AsRef<str>,
     ) -> Result<(FlowRecord, Vec<TaskRecord>), Error> {
         let lookup = lookup.as_ref().to_owned();
-        self.all_sessions().store.view(move |tx| tx.flow_with_tasks(&lookup)).await
+        self.view(move |tx, within| tx.flow_with_tasks(&lookup, within)).await
     }
 
     /// The flows with `status`, or all, newest first.
@@ -172,6 +174,6 @@ impl Handle {
         status: Option<FlowStatus>,
         paging: Paging,
     ) -> Result<Page<FlowRecord>, Error> {
-        self.all_sessions().store.view(move |tx| Ok(tx.flows(status, paging)?)).await
+        self.view(move |tx, within| Ok(tx.flows(status, within, paging)?)).await
     }
 }

@@ -39,7 +39,7 @@ impl Shared {
     }
 
     pub(super) fn agent(&self, key: &SessionKey) -> Result<(&Arc<str>, &Arc<dyn Runtime>), Error> {
-        self.agent_named(key.agent(), &Confinement::default())
+        self.agent_named(key.agent(), Confinement::OPEN)
     }
 
     /// Refuses an agent that does not exist, or is out of reach, in the same words.

@@ -19,7 +19,9 @@ use super::{
     parse::Command,
     rules::{Arrival, Intent, Request, Settled, Submit, pending},
 };
-use crate::types::{Caller, Error, InputId, InputState, Receipt, SessionKey, SessionView, time};
+use crate::types::{
+    Caller, Confinement, Error, InputId, InputState, Receipt, SessionKey, SessionView, time,
+};
 
 /// Calls that hold no share of `limits.waiting` take one of these until they are answered.
 const CONTROL_CALLS: usize = 4096;
@@ -42,8 +44,11 @@ impl Registry {
         Self { actors: DashMap::new(), arbiter, control_calls, closed: AtomicBool::new(false) }
     }
 
-    pub fn len(&self) -> usize {
-        self.actors.len()
+    pub fn count(&self, within: &Confinement) -> usize {
+        match within.is_confined() {
+            true => self.actors.iter().filter(|entry| within.allows(entry.key())).count(),
+            false => self.actors.len(),
+        }
     }
 
     /// Removes the actor if no call is on its way to it.

@@ -6,12 +6,13 @@ use super::{
     read::{input_in, length, page},
     sql::Json,
     tx::{Result, Tx},
+    within::{confined, reaches},
 };
 use crate::{
     ledger::Task,
     types::{
-        Error, InputId, InputStatus, Job, JobId, JobRecord, JobRun, Message, Page, Paging,
-        SessionKey,
+        Confinement, Error, InputId, InputStatus, Job, JobId, JobRecord, JobRun, Message, Page,
+        Paging, SessionKey,
     },
 };
 
@@ -38,15 +39,20 @@ impl Tx<'_> {
         Ok(self.jobs_where("job_id = ?", [id.as_str()])?.pop())
     }
 
-    pub fn find_job(&self, id: &JobId) -> Result<Job, Error> {
-        self.job(id)?.ok_or_else(|| Error::no_job(id))
+    pub fn find_job(&self, id: &JobId, within: &Confinement) -> Result<Job, Error> {
+        self.job(id)?
+            .filter(|job| within.allows(&job.record.session))
+            .ok_or_else(|| Error::no_job(id))
     }
 
     /// Newest first.
-    pub fn jobs(&self, paging: Paging) -> Result<Page<JobRecord>> {
-        let sql = "SELECT record, row FROM cron_jobs WHERE row < ? ORDER BY row DESC";
-        let mut query = self.db.prepare_cached(sql)?;
-        Ok(page(query.query([paging.cursor.unwrap_or(i64::MAX)])?, paging.size(), listed)?)
+    pub fn jobs(&self, within: &Confinement, paging: Paging) -> Result<Page<JobRecord>> {
+        let own = reaches("(record ->> 'session')");
+        let sql =
+            format!("SELECT record, row FROM cron_jobs WHERE row < ?1 AND {own} ORDER BY row DESC");
+        let (mut query, before) =
+            (self.db.prepare_cached(&sql)?, paging.cursor.unwrap_or(i64::MAX));
+        Ok(page(query.query(confined(within, &[&before]))?, paging.size(), listed)?)
     }
 
     pub fn count_jobs(&self) -> Result<usize> {
@@ -94,8 +100,13 @@ impl Tx<'_> {
 /// History.
 impl Tx<'_> {
     /// Newest first.
-    pub fn job_runs(&self, id: &JobId, paging: Paging) -> Result<Page<JobRun>, Error> {
-        self.find_job(id)?;
+    pub fn job_runs(
+        &self,
+        id: &JobId,
+        within: &Confinement,
+        paging: Paging,
+    ) -> Result<Page<JobRun>, Error> {
+        self.find_job(id, within)?;
         let read = || -> Result<_> {
             let mut query = self.db.prepare_cached(
                 "SELECT record, row FROM cron_runs WHERE job_id = ? AND row < ? ORDER BY row DESC",

@@ -6,10 +6,14 @@ use rusqlite::{Connection, Result, params};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    read::{PAGE_BYTES, input_in, length},
+    read::{input_in, length},
     sql::Json,
+    within::{confined, reaches},
 };
-use crate::types::{Event, EventKind, InputId, SessionKey};
+use crate::types::{Confinement, Event, EventKind, InputId, SessionKey};
+
+/// Each client that catches up holds a page of its own for as long as it takes to read it.
+const PAGE_BYTES: usize = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
@@ -35,15 +39,17 @@ impl<'a> Stored<'a> {
 pub(super) fn after(
     db: &Connection,
     key: Option<&SessionKey>,
+    within: &Confinement,
     after: u64,
     limit: usize,
 ) -> Result<Vec<Event>> {
-    let mut query = db.prepare_cached(
+    let mut query = db.prepare_cached(&format!(
         "SELECT last_seq, session, key, events FROM events CROSS JOIN sessions ON sessions.id = session
-         WHERE last_seq > ?1 AND (?2 IS NULL OR key = ?2) ORDER BY last_seq",
-    )?;
-    let mut rows = query
-        .query(params![i64::try_from(after).unwrap_or(i64::MAX), key.map(SessionKey::as_str)])?;
+         WHERE last_seq > ?1 AND (?2 IS NULL OR key = ?2) AND {} ORDER BY last_seq",
+        reaches("sessions.key")
+    ))?;
+    let first = i64::try_from(after).unwrap_or(i64::MAX);
+    let mut rows = query.query(confined(within, params![first, key.map(SessionKey::as_str)]))?;
     let (mut events, mut bytes) = (Vec::new(), 0);
     while events.len() < limit
         && bytes < PAGE_BYTES

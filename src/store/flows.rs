@@ -6,10 +6,14 @@ use super::{
     read::{length, page},
     sql::Json,
     tx::{Result, Tx},
+    within::{confined, rows_of},
 };
 use crate::{
     ledger::Task,
-    types::{Error, FlowId, FlowRecord, FlowStatus, Page, Paging, SessionKey, TaskRecord, text},
+    types::{
+        Confinement, Error, FlowId, FlowRecord, FlowStatus, Page, Paging, SessionKey, TaskRecord,
+        text,
+    },
 };
 
 impl Tx<'_> {
@@ -20,38 +24,52 @@ impl Tx<'_> {
     }
 
     /// The flow with this id, else the newest of this session.
-    pub fn find_flow(&self, lookup: &str) -> Result<FlowRecord, Error> {
-        let mut found = self.flow_where("flow_id = ?", [lookup])?;
+    pub fn find_flow(&self, lookup: &str, within: &Confinement) -> Result<FlowRecord, Error> {
+        let is_inside = |flow: &FlowRecord| within.allows(&flow.owner_key);
+        let mut found = self.flow_where("flow_id = ?", [lookup])?.filter(is_inside);
         if let (None, Ok(key)) = (&found, lookup.parse::<SessionKey>()) {
             found = self.flow_where("owner_key = ? ORDER BY row DESC LIMIT 1", [key.as_str()])?;
         }
         let lookup = text::line(lookup, 80);
-        found.ok_or_else(|| {
+        found.filter(is_inside).ok_or_else(|| {
             Error::NotFound(format!("no flow matches `{lookup}`; give a flow id or a session key"))
         })
     }
 
     /// Newest first.
-    pub fn flows(&self, status: Option<FlowStatus>, paging: Paging) -> Result<Page<FlowRecord>> {
+    pub fn flows(
+        &self,
+        status: Option<FlowStatus>,
+        within: &Confinement,
+        paging: Paging,
+    ) -> Result<Page<FlowRecord>> {
         let condition = if status.is_some() { "status = ?1 AND" } else { "" };
+        let own = rows_of("flow_runs", "owner_key", within);
         let sql = format!(
-            "SELECT record, row FROM flow_runs WHERE {condition} row < ?2 ORDER BY row DESC"
+            "SELECT record, row FROM flow_runs WHERE {condition} row < ?2 AND {own} ORDER BY row DESC"
         );
         let mut query = self.db.prepare_cached(&sql)?;
-        let rows = query
-            .query(params![status.map(FlowStatus::as_str), paging.cursor.unwrap_or(i64::MAX)])?;
+        let rows = query.query(confined(
+            within,
+            params![status.map(FlowStatus::as_str), paging.cursor.unwrap_or(i64::MAX)],
+        ))?;
         Ok(page(rows, paging.size(), |row| {
             Ok((row.get::<_, Json<_>>(0)?.0, row.get(1)?, length(row, 0)?))
         })?)
     }
 
     /// A flow and its latest tasks, oldest first.
-    pub fn flow_with_tasks(&self, lookup: &str) -> Result<(FlowRecord, Vec<TaskRecord>), Error> {
-        let flow = self.find_flow(lookup)?;
+    pub fn flow_with_tasks(
+        &self,
+        lookup: &str,
+        within: &Confinement,
+    ) -> Result<(FlowRecord, Vec<TaskRecord>), Error> {
+        let flow = self.find_flow(lookup, within)?;
         let mut tasks = self.records_where(
             "flow_id = ? ORDER BY row DESC LIMIT ?",
             params![flow.flow_id.as_str(), Paging::MAX as i64],
         )?;
+        tasks.retain(|task| within.allows(&task.owner_key));
         tasks.reverse();
         Ok((flow, tasks))
     }

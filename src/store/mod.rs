@@ -20,6 +20,7 @@ mod task_changes;
 mod tasks;
 mod tx;
 mod upkeep;
+mod within;
 mod writer;
 
 use std::{

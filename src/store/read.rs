@@ -9,10 +9,11 @@ use super::{
     Loaded, OpenRun, SessionRow, events, schema,
     sql::{Json, failed},
     tx::Tx,
+    within::{confined, reaches, rows_of},
 };
 use crate::types::{
-    Error, Event, InputId, InputRecord, Message, Page, Paging, RunId, ServiceView, SessionKey,
-    SessionSummary, TranscriptEntry,
+    Confinement, Error, Event, InputId, InputRecord, Message, Page, Paging, RunId, ServiceView,
+    SessionKey, SessionSummary, TranscriptEntry,
 };
 
 /// A page stops early once it holds this much, so large messages cannot make it huge.
@@ -111,21 +112,22 @@ impl Reader {
     pub fn open_inputs(
         &self,
         key: Option<&SessionKey>,
+        within: &Confinement,
         paging: Paging,
     ) -> Result<Page<InputRecord>, Error> {
         self.snapshot(|db| {
             let before = paging.cursor.unwrap_or(i64::MAX);
-            let mut query = db.prepare_cached(match key {
-                Some(_) => select_inputs!(
-                    "WHERE key = ?1 AND settled_at IS NULL AND row < ?2 ORDER BY row DESC"
-                ),
+            let rows = match key {
+                Some(_) => select_inputs!("WHERE key = ?1 AND settled_at IS NULL AND row < ?2"),
                 None => select_inputs!(
                     "WHERE row IN (SELECT row FROM inputs INDEXED BY inputs_open
-                                   WHERE settled_at IS NULL AND row < ?2)
-                     ORDER BY row DESC"
+                                   WHERE settled_at IS NULL AND row < ?2)"
                 ),
-            })?;
-            let rows = query.query(params![key.map(SessionKey::as_str), before])?;
+            };
+            let sql = format!("{rows} AND {} ORDER BY row DESC", reaches("sessions.key"));
+            let mut query = db.prepare_cached(&sql)?;
+            let rows =
+                query.query(confined(within, params![key.map(SessionKey::as_str), before]))?;
             page(rows, paging.size(), |row| Ok((input_record(row)?, row.get(5)?, length(row, 3)?)))
         })
     }
@@ -134,15 +136,17 @@ impl Reader {
     pub fn interrupted(
         &self,
         key: Option<&SessionKey>,
+        within: &Confinement,
     ) -> Result<Vec<(SessionKey, InputId)>, Error> {
         self.snapshot(|db| {
-            db.prepare_cached(
+            let mut query = db.prepare_cached(&format!(
                 "SELECT key, inputs.id FROM inputs INDEXED BY inputs_open JOIN sessions ON sessions.id = session
-                 WHERE settled_at IS NULL AND state = 'interrupted' AND (?1 IS NULL OR key = ?1)
+                 WHERE settled_at IS NULL AND state = 'interrupted' AND (?1 IS NULL OR key = ?1) AND {}
                  ORDER BY row",
-            )?
-            .query_map([key.map(SessionKey::as_str)], |row| Ok((row.get(0)?, row.get::<_, String>(1)?.into())))?
-            .collect()
+                reaches("sessions.key")
+            ))?;
+            let named = |row: &Row<'_>| Ok((row.get(0)?, row.get::<_, String>(1)?.into()));
+            query.query_map(confined(within, params![key.map(SessionKey::as_str)]), named)?.collect()
         })
     }
 
@@ -161,12 +165,19 @@ impl Reader {
     }
 
     /// The stored sessions, newest first.
-    pub fn sessions(&self, paging: Paging) -> Result<Page<SessionSummary>, Error> {
+    pub fn sessions(
+        &self,
+        within: &Confinement,
+        paging: Paging,
+    ) -> Result<Page<SessionSummary>, Error> {
         self.snapshot(|db| {
-            let mut query = db.prepare_cached(
-                "SELECT key, run, messages, updated_at, id FROM sessions WHERE id < ? ORDER BY id DESC",
-            )?;
-            page(query.query([paging.cursor.unwrap_or(i64::MAX)])?, paging.size(), |row| {
+            let mut query = db.prepare_cached(&format!(
+                "SELECT key, run, messages, updated_at, id FROM sessions
+                 WHERE id < ?1 AND {} ORDER BY id DESC",
+                rows_of("sessions", "key", within)
+            ))?;
+            let before = paging.cursor.unwrap_or(i64::MAX);
+            page(query.query(confined(within, &[&before]))?, paging.size(), |row| {
                 let summary = SessionSummary {
                     key: row.get(0)?,
                     run_id: row.get::<_, Option<Json<OpenRun>>>(1)?.map(|run| run.0.id),
@@ -258,24 +269,34 @@ impl Reader {
     pub fn events_after(
         &self,
         key: Option<&SessionKey>,
+        within: &Confinement,
         after: u64,
         limit: usize,
     ) -> Result<Vec<Event>, Error> {
-        self.snapshot(|db| events::after(db, key, after, limit))
+        self.snapshot(|db| events::after(db, key, within, after, limit))
     }
 
     /// The part of the service's status that is stored.
-    pub fn counts(&self, now: i64) -> Result<ServiceView, Error> {
-        let tasks = self.view(now, |tx| Ok(tx.task_summary(None)?))?;
+    pub fn counts(&self, within: &Confinement, now: i64) -> Result<ServiceView, Error> {
+        let tasks = self.view(now, |tx| Ok(tx.task_summary(None, within)?))?;
+        // With no condition at all, SQLite counts a table by its pages.
+        let own = within.is_confined().then(|| rows_of("sessions", "key", within));
+        let own = own.map(|rows| format!("WHERE {rows}")).unwrap_or_default();
+        let in_own_session = format!(
+            "(?9 IS NULL OR (SELECT {} FROM sessions WHERE sessions.id = session))",
+            reaches("sessions.key")
+        );
         self.snapshot(|db| {
             db.query_row(
-                "SELECT (SELECT count(*) FROM sessions),
+                &format!(
+                    "SELECT (SELECT count(*) FROM sessions {own}),
                         count(*) FILTER (WHERE state IN ('queued', 'steering')),
                         count(*) FILTER (WHERE state = 'consumed'),
                         count(*) FILTER (WHERE state = 'interrupted'),
-                        (SELECT count(*) FROM outbox)
-                 FROM inputs INDEXED BY inputs_open WHERE settled_at IS NULL",
-                [],
+                        (SELECT count(*) FROM outbox WHERE {in_own_session})
+                 FROM inputs INDEXED BY inputs_open WHERE settled_at IS NULL AND {in_own_session}"
+                ),
+                confined(within, &[]),
                 |row| {
                     let count = |column| row.get::<_, i64>(column).map(|count| count as u64);
                     Ok(ServiceView {

@@ -7,10 +7,13 @@ use super::{
     read::{length, page},
     sql::Json,
     tx::{Result, Tx},
+    within::{confined, rows_of},
 };
 use crate::{
     ledger::Task,
-    types::{Error, Page, Paging, RunId, SessionKey, TaskFilter, TaskId, TaskRecord, text},
+    types::{
+        Confinement, Error, Page, Paging, RunId, SessionKey, TaskFilter, TaskId, TaskRecord, text,
+    },
 };
 
 pub(super) const ACTIVE: &str = "status IN ('queued', 'running')";
@@ -47,11 +50,15 @@ impl Tx<'_> {
     }
 
     /// The task with this id or run id, else the child whose session this is, else the session's
-    /// newest active task, else its latest.
-    pub fn find_task(&self, lookup: &str) -> Result<Task, Error> {
-        let mut found = self.task(&lookup.into())?;
+    /// newest active task, else its latest. A task is inside if the session that asked for it is.
+    pub fn find_task(&self, lookup: &str, within: &Confinement) -> Result<Task, Error> {
+        let is_inside = |task: &Task| within.allows(&task.record.owner_key);
+        let mut found = self.task(&lookup.into())?.filter(is_inside);
         if let (None, Ok(run)) = (&found, lookup.parse()) {
-            found = self.tasks_where("run_id = ? ORDER BY row DESC LIMIT 1", [RunId(run)])?.pop();
+            found = self
+                .tasks_where("run_id = ? ORDER BY row DESC LIMIT 1", [RunId(run)])?
+                .pop()
+                .filter(is_inside);
         }
         if let (None, Ok(key)) = (&found, lookup.parse::<SessionKey>()) {
             for condition in [
@@ -61,7 +68,7 @@ impl Tx<'_> {
                 "child_key = ? ORDER BY row DESC LIMIT 1",
             ] {
                 if found.is_none() {
-                    found = self.tasks_where(condition, [key.as_str()])?.pop();
+                    found = self.tasks_where(condition, [key.as_str()])?.pop().filter(is_inside);
                 }
             }
         }
@@ -74,20 +81,28 @@ impl Tx<'_> {
     }
 
     /// Newest first.
-    pub fn tasks(&self, filter: TaskFilter, paging: Paging) -> Result<Page<TaskRecord>> {
+    pub fn tasks(
+        &self,
+        filter: TaskFilter,
+        within: &Confinement,
+        paging: Paging,
+    ) -> Result<Page<TaskRecord>> {
         let (index, condition) = match (filter.runtime, filter.status) {
             (None, None) => ("NOT INDEXED", ""),
             (Some(_), None) => ("INDEXED BY tasks_by_runtime", "runtime = ?1 AND"),
             (None, Some(_)) => ("INDEXED BY tasks_by_status", "status = ?2 AND"),
             (Some(_), Some(_)) => ("INDEXED BY tasks_by_both", "runtime = ?1 AND status = ?2 AND"),
         };
+        let own = rows_of("task_runs", "owner_key", within);
+        let index = if within.is_confined() { "NOT INDEXED" } else { index };
         let sql = format!(
-            "SELECT record, row FROM task_runs {index} WHERE {condition} row < ?3 ORDER BY row DESC"
+            "SELECT record, row FROM task_runs {index} WHERE {condition} row < ?3 AND {own} ORDER BY row DESC"
         );
         let mut query = self.db.prepare_cached(&sql)?;
         let (runtime, status) =
             (filter.runtime.map(|it| it.as_str()), filter.status.map(|it| it.as_str()));
-        let rows = query.query(params![runtime, status, paging.cursor.unwrap_or(i64::MAX)])?;
+        let rows = query
+            .query(confined(within, params![runtime, status, paging.cursor.unwrap_or(i64::MAX)]))?;
         Ok(page(rows, paging.size(), |row| Ok((record(row)?, row.get(1)?, length(row, 0)?)))?)
     }
 

@@ -6,23 +6,33 @@ use rusqlite::params;
 use super::{
     tasks::ACTIVE,
     tx::{Result, Tx},
+    within::{confined, reaches, rows_of},
 };
 use crate::{
     ledger::{Flaws, Tally, Task, flow_findings, task_findings},
     types::{
-        Audit, AuditCode, AuditFilter, Finding, FlowRecord, SessionKey, Severity, TaskRuntime,
-        TaskStatus, TaskSummary,
+        Audit, AuditCode, AuditFilter, Confinement, Finding, FlowRecord, SessionKey, Severity,
+        TaskRuntime, TaskStatus, TaskSummary,
     },
 };
 
 impl Tx<'_> {
     /// Counts the tasks of one agent, or of all with the audit's totals too.
-    pub fn task_summary(&self, agent: Option<&str>) -> Result<TaskSummary> {
-        let mut query = self.db.prepare_cached(
-            "SELECT runtime, status, count FROM task_counts WHERE count > 0 AND (?1 IS NULL OR agent_id = ?1)",
-        )?;
+    pub fn task_summary(&self, agent: Option<&str>, within: &Confinement) -> Result<TaskSummary> {
+        let own = rows_of("task_runs", "owner_key", within);
+        let of_agent = "(?1 IS NULL OR agent_id = ?1)";
+        let mut query = self.db.prepare_cached(&if within.is_confined() {
+            format!(
+                "SELECT runtime, status, count(*) FROM task_runs NOT INDEXED
+                 WHERE {own} AND {of_agent} GROUP BY 1, 2"
+            )
+        } else {
+            format!("SELECT runtime, status, count FROM task_counts WHERE count > 0 AND {own} AND {of_agent}")
+        })?;
         let mut summary = TaskSummary::default();
-        for row in query.query_map([agent], |row| <(String, String, i64)>::try_from(row))? {
+        for row in query
+            .query_map(confined(within, &[&agent]), |row| <(String, String, i64)>::try_from(row))?
+        {
             let (runtime, status, count) = row?;
             let count = count as u64;
             summary.tracked += count;
@@ -36,14 +46,17 @@ impl Tx<'_> {
             }
         }
         if agent.is_none() {
-            let audit = self.tally(AuditFilter::default())?.finish().summary.combined;
+            let audit = self.tally(AuditFilter::default(), within)?.finish().summary.combined;
             (summary.audit_errors, summary.audit_warnings) = (audit.errors, audit.warnings);
         }
         Ok(summary)
     }
 
-    pub fn audit(&self, filter: AuditFilter) -> Result<Audit> {
-        let mut tally = self.tally(filter)?;
+    pub fn audit(&self, filter: AuditFilter, within: &Confinement) -> Result<Audit> {
+        let mut tally = self.tally(filter, within)?;
+        if within.is_confined() {
+            return Ok(tally.finish());
+        }
         let limit = tally.limit() as i64;
         for Flaws(flaws) in Flaws::with(filter.code) {
             // Lost tasks past their cleanup time are errors, so both sides of it are read.
@@ -62,8 +75,17 @@ impl Tx<'_> {
     }
 
     /// Counts every finding, and lists those about active records.
-    fn tally(&self, filter: AuditFilter) -> Result<Tally> {
+    fn tally(&self, filter: AuditFilter, within: &Confinement) -> Result<Tally> {
         let mut tally = Tally::new(filter);
+        match within.is_confined() {
+            true => self.tally_tasks_within(&mut tally, within)?,
+            false => self.tally_tasks(&mut tally)?,
+        }
+        self.tally_flows(&mut tally, within)?;
+        Ok(tally)
+    }
+
+    fn tally_tasks(&self, tally: &mut Tally) -> Result<()> {
         let mut flawed = self.db.prepare_cached(
             "SELECT flaws, sum(count), iif(flaws & 1, (
                  SELECT count(*) FROM task_runs
@@ -77,11 +99,18 @@ impl Tx<'_> {
         for task in self.records_where(ACTIVE, [])? {
             task_findings(&task, self.now).for_each(|finding| tally.add(finding));
         }
-        let mut flows = self.db.prepare_cached(
+        Ok(())
+    }
+
+    fn tally_flows(&self, tally: &mut Tally, within: &Confinement) -> Result<()> {
+        let mut flows = self.db.prepare_cached(&format!(
             "SELECT flow_id, record, EXISTS (SELECT 1 FROM task_runs WHERE task_runs.flow_id = flow_runs.flow_id)
-             FROM flow_runs WHERE prune_at IS NULL",
-        )?;
-        for row in flows.query_map([], |row| <(String, String, bool)>::try_from(row))? {
+             FROM flow_runs WHERE prune_at IS NULL AND {}",
+            reaches("flow_runs.owner_key")
+        ))?;
+        for row in
+            flows.query_map(confined(within, &[]), |row| <(String, String, bool)>::try_from(row))?
+        {
             let (id, record, has_tasks) = row?;
             match serde_json::from_str::<FlowRecord>(&record) {
                 Ok(flow) => {
@@ -91,7 +120,7 @@ impl Tx<'_> {
                         .map(|task| self.task(task))
                         .transpose()?
                         .flatten()
-                        .is_some();
+                        .is_some_and(|task| within.allows(&task.record.owner_key));
                     flow_findings(&flow, has_tasks, has_blocker, self.now)
                         .for_each(|finding| tally.add(finding));
                 }
@@ -105,7 +134,7 @@ impl Tx<'_> {
                 }),
             }
         }
-        Ok(tally)
+        Ok(())
     }
 
     /// Up to `limit` ended tasks that have no cleanup time.

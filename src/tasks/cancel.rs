@@ -18,7 +18,7 @@ impl Tasks {
     pub async fn cancel(&self, lookup: &str, by: &Caller) -> Result<TaskRecord, Error> {
         let (lookup, by) = (lookup.to_owned(), by.clone());
         let request = self.sessions.store.edit(move |tx| {
-            let mut task = tx.find_task(&lookup)?;
+            let mut task = tx.find_task(&lookup, &by.confinement)?;
             check_control(&by, &task)?;
             if !task.is_active() {
                 let TaskRecord { task_id, status, .. } = &task.record;

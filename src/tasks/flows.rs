@@ -4,7 +4,7 @@ use super::{Tasks, check_control};
 use crate::{
     session::validate,
     store::Tx,
-    types::{Caller, Error, FlowChange, FlowRecord, SessionKey, SyncMode, TaskId},
+    types::{Caller, Confinement, Error, FlowChange, FlowRecord, SessionKey, SyncMode, TaskId},
 };
 
 impl Tasks {
@@ -69,7 +69,7 @@ impl Tasks {
         let flow = id.clone();
         let active = store.view(move |tx| Ok(tx.active_flow_tasks(&flow)?)).await?;
         self.all_ended(active.into_iter().map(|task| task.record).collect()).await?;
-        store.view(move |tx| tx.find_flow(id.as_str())).await
+        store.view(move |tx| tx.find_flow(id.as_str(), Confinement::OPEN)).await
     }
 
     async fn edit_flow<E>(&self, lookup: &str, by: &Caller, edit: E) -> Result<FlowRecord, Error>
@@ -78,7 +78,7 @@ impl Tasks {
     {
         let (lookup, by) = (lookup.to_owned(), by.clone());
         let edited = self.sessions.store.edit(move |tx| {
-            let mut flow = tx.find_flow(&lookup)?;
+            let mut flow = tx.find_flow(&lookup, &by.confinement)?;
             by.check_controls(&flow.owner, &flow.flow_id)?;
             edit(tx, &mut flow, &by)?;
             tx.save_flow(&flow)?;
@@ -90,10 +90,12 @@ impl Tasks {
 
 /// Moves a task into `flow`. The flow that only mirrored it has nothing left to do, and goes.
 fn link(tx: &Tx<'_>, flow: &FlowRecord, task: &TaskId, by: &Caller) -> Result<(), Error> {
-    let mut task = tx.find_task(task.as_str())?;
+    let mut task = tx.find_task(task.as_str(), &by.confinement)?;
     check_control(by, &task)?;
     let former = task.record.parent_flow_id.as_ref().filter(|former| **former != flow.flow_id);
-    if let Some(former) = former.and_then(|former| tx.find_flow(former.as_str()).ok()) {
+    if let Some(former) =
+        former.and_then(|former| tx.find_flow(former.as_str(), Confinement::OPEN).ok())
+    {
         if former.sync_mode == SyncMode::Managed {
             return Err(Error::Conflict(format!(
                 "task `{}` is part of flow `{}`",

@@ -25,7 +25,7 @@ pub use self::{spawn::NewTask, tracked::Tracked};
 use crate::{
     ledger::Task,
     session::Sessions,
-    types::{Caller, Error, EventKind, TaskId, TaskRecord, time},
+    types::{Caller, Confinement, Error, EventKind, TaskId, TaskRecord, time},
 };
 
 pub(crate) struct Tasks {
@@ -55,7 +55,8 @@ impl Tasks {
     {
         let (lookup, by) = (lookup.to_owned(), by.cloned());
         let edit = self.sessions.store.edit(move |tx| {
-            let mut task = tx.find_task(&lookup)?;
+            let mut task =
+                tx.find_task(&lookup, by.as_ref().map_or(Confinement::OPEN, |by| &by.confinement))?;
             by.map(|by| check_control(&by, &task)).transpose()?;
             tx.change_task(&mut task, |task| change(task, tx.now))??;
             Ok(task.record)
@@ -92,7 +93,7 @@ impl Tasks {
 
     pub async fn find(&self, lookup: &str) -> Result<Task, Error> {
         let lookup = lookup.to_owned();
-        self.sessions.store.view(move |tx| tx.find_task(&lookup)).await
+        self.sessions.store.view(move |tx| tx.find_task(&lookup, Confinement::OPEN)).await
     }
 
     /// Waits until `record` is no longer what the ledger has, and returns what is.

@@ -15,12 +15,12 @@ type IsKind = fn(TaskStatus) -> bool;
 
 impl Tasks {
     /// The answer to `/tasks`. It never has another session's details.
-    pub async fn list_report(&self, session: &SessionKey) -> Result<String, Error> {
-        let session = session.clone();
+    pub async fn list_report(&self, session: &SessionKey, by: &Caller) -> Result<String, Error> {
+        let (session, within) = (session.clone(), by.confinement.clone());
         let report = self.sessions.store.view(move |tx| {
             let tasks = tx.recent_tasks(&session, tx.now - RECENT_MS, LISTED as u32)?;
             if tasks.is_empty() {
-                let counts = tx.task_summary(Some(session.agent()))?;
+                let counts = tx.task_summary(Some(session.agent()), &within)?;
                 let (active, tracked) = (counts.active, counts.tracked);
                 return Ok(format!("This session has no active or recent tasks. Its agent has {active} active of {tracked} tracked."));
             }

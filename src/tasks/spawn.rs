@@ -183,7 +183,7 @@ impl Tasks {
 /// Records a task, unless its flow takes no more.
 pub(super) fn create(tx: &Tx<'_>, mut draft: TaskDraft) -> Result<Task, Error> {
     if let Some(lookup) = &draft.flow {
-        let flow = tx.find_flow(lookup.as_str())?;
+        let flow = tx.find_flow(lookup.as_str(), &draft.requester.caller.confinement)?;
         draft.requester.caller.check_controls(&flow.owner, &flow.flow_id)?;
         flow.check_open()?;
         draft.flow = Some(flow.flow_id);

@@ -45,6 +45,14 @@ impl Permissions {
         other.iter().all(|name| self.allow(name))
     }
 
+    /// The bytes in memory of a list that is longer than any token's, and so was sent in a request.
+    pub(crate) fn excess_size(&self) -> usize {
+        if self.0.len() <= 4 && self.iter().all(|name| name.len() <= 32) {
+            return 0;
+        }
+        self.iter().map(|name| 3 * size_of::<String>() + name.len()).sum()
+    }
+
     /// The names, in order.
     pub fn iter(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(String::as_str)

@@ -22,6 +22,9 @@ use super::{Error, SessionKey, check_name, text};
 pub struct Confinement(Option<Arc<[String]>>);
 
 impl Confinement {
+    /// Nothing is out of reach.
+    pub(crate) const OPEN: &Self = &Self(None);
+
     /// The sessions of `agents` that start with one of `prefixes`. An empty list restricts nothing.
     ///
     /// A prefix is written as a key is. A bare one applies to each of `agents`, or to `main` if

@@ -25,6 +25,22 @@ pub struct Event {
     pub kind: EventKind,
 }
 
+impl Event {
+    /// About how many bytes it keeps in memory.
+    pub(crate) fn size(&self) -> usize {
+        let length = |text: &Option<Arc<str>>| text.as_deref().map_or(0, str::len);
+        let text = match &self.kind {
+            EventKind::Input(status) => {
+                status.reply.as_ref().map_or(0, |reply| reply.text.len()) + length(&status.error)
+            }
+            EventKind::Delta { text, .. } | EventKind::Asked(Question { text, .. }) => text.len(),
+            EventKind::Task(task) => task.task.len() + length(&task.terminal_summary),
+            _ => 0,
+        };
+        size_of::<Self>() + text
+    }
+}
+
 /// What happened.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(schemars::JsonSchema))]

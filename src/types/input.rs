@@ -320,9 +320,11 @@ impl Input {
             && self.context == other.context
     }
 
-    /// The bytes of its text and attachments.
+    /// The bytes in memory of all that its sender can make large.
     pub(crate) fn size(&self) -> usize {
-        self.text.len() + self.attachments.iter().map(Attachment::size).sum::<usize>()
+        let files: usize = self.attachments.iter().map(Attachment::size).sum();
+        let json = heap_size(&self.context) + heap_size(&self.metadata);
+        self.text.len() + files + json + self.caller.permissions.excess_size()
     }
 
     /// Whether this is `stored` sent again. Permissions may have changed in between.
@@ -338,5 +340,20 @@ impl Input {
             && self.options == stored.options
             && self.context == stored.context
             && self.metadata == stored.metadata
+    }
+}
+
+/// Parsed JSON can take a hundred times the bytes of its text.
+fn heap_size(value: &Value) -> usize {
+    const SLOT: usize = size_of::<Value>();
+    match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.capacity() * SLOT + items.iter().map(heap_size).sum::<usize>(),
+        // A map has room for three entries or more, and each holds a key and a hash too.
+        Value::Object(fields) => {
+            let entries = fields.iter().map(|(key, value)| 2 * SLOT + key.len() + heap_size(value));
+            4 * SLOT + entries.sum::<usize>()
+        }
+        _ => 0,
     }
 }

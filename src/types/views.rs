@@ -19,6 +19,17 @@ pub struct Page<T> {
     pub next: Option<i64>,
 }
 
+#[cfg(feature = "server")]
+impl<T> Page<T> {
+    /// A page of a list that is in memory. Its cursor is a position.
+    pub(crate) fn of(all: Vec<T>, paging: Paging) -> Self {
+        let from = paging.cursor.map_or(0, |cursor| usize::try_from(cursor).unwrap_or(usize::MAX));
+        let to = from.saturating_add(paging.size());
+        let next = (to < all.len()).then_some(to as i64);
+        Self { items: all.into_iter().take(to).skip(from).collect(), next }
+    }
+}
+
 /// Which page of a list to read. The default is the first, with up to 100 items.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
@@ -154,7 +165,8 @@ pub struct ServiceView {
     pub interrupted: u64,
     /// How many pieces of output wait for a channel to take them.
     pub outbox: u64,
-    /// How many transactions the store has committed since the service started.
+    /// How many transactions the store has committed since the service started. It is 0 for a
+    /// confined caller.
     pub commits: u64,
     /// The lanes in use and the background budget.
     pub lanes: Vec<LaneView>,

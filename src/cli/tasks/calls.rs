@@ -13,8 +13,8 @@ use crate::{
     server::flows::FlowWithTasks,
     tasks::Survey,
     types::{
-        Audit, AuditFilter, FlowRecord, FlowStatus, Maintenance, NotifyPolicy, Page, Paging,
-        TaskFilter, TaskRecord, text, time::unix_ms,
+        Audit, AuditFilter, Confinement, FlowRecord, FlowStatus, Maintenance, NotifyPolicy, Page,
+        Paging, TaskFilter, TaskRecord, text, time::unix_ms,
     },
 };
 
@@ -40,7 +40,7 @@ impl Service {
             }
             Self::Embedded(handle) => handle.tasks(filter, paging).await?,
             Self::Stored(Some(store), _) => {
-                store.view(unix_ms(), |tx| Ok(tx.tasks(filter, paging)?))?
+                store.view(unix_ms(), |tx| Ok(tx.tasks(filter, Confinement::OPEN, paging)?))?
             }
             Self::Stored(None, _) => Page { items: Vec::new(), next: None },
         })
@@ -51,7 +51,7 @@ impl Service {
             Self::Remote(client) => client.call(Method::GET, &["tasks", lookup]).await?,
             Self::Embedded(handle) => handle.task(lookup).await?,
             Self::Stored(Some(store), _) => {
-                store.view(unix_ms(), |tx| tx.find_task(lookup))?.record
+                store.view(unix_ms(), |tx| tx.find_task(lookup, Confinement::OPEN))?.record
             }
             Self::Stored(None, _) => bail!(nothing_stored("task", lookup)),
         })
@@ -88,7 +88,9 @@ impl Service {
                 client::read(client.request(Method::GET, &["ledger", "audit"], &query)?).await?
             }
             Self::Embedded(handle) => handle.audit(filter).await?,
-            Self::Stored(Some(store), _) => store.view(unix_ms(), |tx| Ok(tx.audit(filter)?))?,
+            Self::Stored(Some(store), _) => {
+                store.view(unix_ms(), |tx| Ok(tx.audit(filter, Confinement::OPEN)?))?
+            }
             Self::Stored(None, _) => Tally::new(filter).finish(),
         })
     }
@@ -123,7 +125,7 @@ impl Service {
             }
             Self::Embedded(handle) => handle.flows(status, paging).await?,
             Self::Stored(Some(store), _) => {
-                store.view(unix_ms(), |tx| Ok(tx.flows(status, paging)?))?
+                store.view(unix_ms(), |tx| Ok(tx.flows(status, Confinement::OPEN, paging)?))?
             }
             Self::Stored(None, _) => Page { items: Vec::new(), next: None },
         })
@@ -134,7 +136,7 @@ impl Service {
             Self::Remote(client) => client.call(Method::GET, &["flows", lookup]).await?,
             Self::Embedded(handle) => handle.flow(lookup).await?.into(),
             Self::Stored(Some(store), _) => {
-                store.view(unix_ms(), |tx| tx.flow_with_tasks(lookup))?.into()
+                store.view(unix_ms(), |tx| tx.flow_with_tasks(lookup, Confinement::OPEN))?.into()
             }
             Self::Stored(None, _) => bail!(nothing_stored("flow", lookup)),
         })
