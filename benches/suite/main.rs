@@ -1,0 +1,57 @@
+//! The benchmarks. Start them with `benches/run`; `docs/performance.md` has the method and figures.
+
+mod durable;
+mod history;
+mod ledger;
+mod load;
+mod measure;
+mod peers;
+mod sessions;
+mod unstored;
+mod waiters;
+
+use measure::{Result, on_actix};
+
+type Scenario = (&'static str, fn() -> Result);
+
+const SCENARIOS: &[Scenario] = &[
+    ("unstored", unstored::run),
+    ("durable", durable::run),
+    ("sessions", sessions::run),
+    ("history", history::run),
+    ("waiters", waiters::run),
+    ("ledger", ledger::run),
+];
+
+fn main() -> Result {
+    let arguments: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["--part", "stored-sessions", directory] => on_actix(sessions::stored(directory.as_ref())),
+        ["--part", "ledger", directory, size] => {
+            on_actix(ledger::measure(directory.as_ref(), size.parse()?))
+        }
+        chosen => run(chosen),
+    }
+}
+
+/// Runs the chosen scenarios, or all.
+fn run(chosen: &[&str]) -> Result {
+    let names: Vec<_> = SCENARIOS.iter().map(|(name, _)| *name).collect();
+    if let Some(name) = chosen.iter().find(|name| !names.contains(name)) {
+        return Err(
+            format!("there is no scenario `{name}`; choose from {}", names.join(", ")).into()
+        );
+    }
+    println!(
+        "{} cores, fsync {:.0} µs",
+        std::thread::available_parallelism()?,
+        measure::fsync_time()?
+    );
+    for (name, run) in
+        SCENARIOS.iter().filter(|(name, _)| chosen.is_empty() || chosen.contains(name))
+    {
+        println!("{name}");
+        run()?;
+    }
+    Ok(())
+}
