@@ -6,6 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use foldhash::fast::RandomState;
+
 use super::{
     Seat,
     slots::{Rank, Sharing, Slots, TicketId},
@@ -30,7 +32,7 @@ struct Holder {
 pub(crate) struct Desk<S> {
     sharing: S,
     /// The truth, changed before the rules run, so that they can be rebuilt after a panic.
-    holders: HashMap<TicketId, Holder>,
+    holders: HashMap<TicketId, Holder, RandomState>,
     arrivals: u64,
     rules: Slots<S>,
     waits: Waits,
@@ -39,7 +41,7 @@ pub(crate) struct Desk<S> {
 impl<S: Sharing> Desk<S> {
     pub fn new(sharing: S, waits: Waits) -> Self {
         let rules = Slots::new(sharing.clone());
-        Self { rules, sharing, holders: HashMap::new(), arrivals: 0, waits }
+        Self { rules, sharing, holders: HashMap::default(), arrivals: 0, waits }
     }
 
     pub fn sharing(&self) -> &S {

@@ -75,6 +75,9 @@ impl Holding {
             strand.seat.lane().is_some_and(|held| lane.is_none_or(|wanted| wanted == held))
         };
         let strands: Vec<_> = holding.strands.extract_if(.., in_the_way).collect();
+        if strands.is_empty() {
+            return wait.await;
+        }
         let parks: Vec<_> = strands.iter().map(|strand| strand.park()).collect();
         let output = HOLDING.scope(holding, wait).await;
         drop(parks);

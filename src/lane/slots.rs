@@ -9,6 +9,8 @@ use std::{
     sync::Arc,
 };
 
+use foldhash::fast::RandomState;
+
 /// Names one request for a slot, from when it is made until it is released.
 pub(crate) type TicketId = u64;
 
@@ -30,6 +32,8 @@ pub(super) struct Rank {
 struct Tenant {
     active: usize,
     waiting: BTreeSet<Rank>,
+    /// Its entry in `eligible`.
+    eligible: Option<Rank>,
 }
 
 struct Claim {
@@ -41,8 +45,8 @@ struct Claim {
 pub(super) struct Slots<S> {
     sharing: S,
     active: usize,
-    claims: HashMap<TicketId, Claim>,
-    tenants: HashMap<Arc<str>, Tenant>,
+    claims: HashMap<TicketId, Claim, RandomState>,
+    tenants: HashMap<Arc<str>, Tenant, RandomState>,
     /// The first waiter of each tenant that is under its share.
     eligible: BTreeSet<Rank>,
 }
@@ -67,9 +71,8 @@ impl<S: Sharing> Slots<S> {
         self.claims.insert(rank.ticket, Claim { tenant, waiting: Some(rank) });
     }
 
-    /// Counts `ticket` as holding a slot, whatever the limits say.
+    /// Counts a new `ticket` as holding a slot, whatever the limits say.
     pub fn occupy(&mut self, tenant: Arc<str>, ticket: TicketId) {
-        self.release(ticket);
         self.active += 1;
         self.change(&tenant, |tenant| tenant.active += 1);
         self.claims.insert(ticket, Claim { tenant, waiting: None });
@@ -89,23 +92,29 @@ impl<S: Sharing> Slots<S> {
     /// Gives a free slot to the waiter whose turn it is.
     pub fn grant(&mut self) -> Option<TicketId> {
         let ticket = self.eligible.first().filter(|_| self.active < self.sharing.slots())?.ticket;
-        self.occupy(self.claims.get(&ticket)?.tenant.clone(), ticket);
+        let claim = self.claims.get_mut(&ticket)?;
+        claim.waiting = None;
+        let tenant = claim.tenant.clone();
+        self.active += 1;
+        self.change(&tenant, |tenant| {
+            tenant.waiting.pop_first();
+            tenant.active += 1;
+        });
         Some(ticket)
     }
 
     /// Changes one tenant and keeps `eligible` true.
     fn change(&mut self, name: &Arc<str>, change: impl FnOnce(&mut Tenant)) {
         let tenant = self.tenants.entry(name.clone()).or_default();
-        if let Some(first) = tenant.waiting.first() {
-            self.eligible.remove(first);
-        }
         change(tenant);
-        match tenant.waiting.first() {
-            Some(first) if tenant.active < self.sharing.share(name) => {
-                self.eligible.insert(*first);
-            }
-            None if tenant.active == 0 => _ = self.tenants.remove(name),
-            _ => {}
+        let first = tenant.waiting.first().filter(|_| tenant.active < self.sharing.share(name));
+        let before = std::mem::replace(&mut tenant.eligible, first.copied());
+        if before != tenant.eligible {
+            before.map(|rank| self.eligible.remove(&rank));
+            self.eligible.extend(tenant.eligible);
+        }
+        if tenant.active == 0 && tenant.waiting.is_empty() {
+            self.tenants.remove(name);
         }
     }
 }

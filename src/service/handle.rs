@@ -60,24 +60,32 @@ impl Handle {
 
     /// Gives a command what the ledger knows, and the session the input.
     async fn send(&self, key: &SessionKey, mut arrival: Arrival) -> Result<Receipt, Error> {
-        match &mut arrival.intent {
+        if let Intent::Command(command) = &mut arrival.intent {
+            // Boxed, or every waiting message's future would have room for it.
+            Box::pin(self.consult_ledger(key, &arrival.input.caller, command)).await?;
+        }
+        self.all_sessions().submit(key, arrival).await
+    }
+
+    async fn consult_ledger(
+        &self,
+        key: &SessionKey,
+        caller: &Caller,
+        command: &mut Command,
+    ) -> Result<(), Error> {
+        match command {
             // A stop must get through even if the ledger cannot be read.
-            Intent::Command(Command::Stop { children }) => {
-                *children = self
-                    .ledger()
-                    .stoppable(key, &arrival.input.caller)
-                    .await
-                    .map_or(0, |tasks| tasks.len());
+            Command::Stop { children } => {
+                *children =
+                    self.ledger().stoppable(key, caller).await.map_or(0, |tasks| tasks.len());
             }
-            Intent::Command(Command::Status { tasks }) => {
-                *tasks = self.ledger().status_report(key).await?
-            }
-            Intent::Command(Command::Tasks { report }) => {
+            Command::Status { tasks } => *tasks = self.ledger().status_report(key).await?,
+            Command::Tasks { report } => {
                 *report = self.ledger().list_report(key, &self.caller).await?
             }
             _ => {}
         }
-        self.all_sessions().submit(key, arrival).await
+        Ok(())
     }
 
     /// Submits an input and waits for its outcome.

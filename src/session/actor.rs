@@ -146,7 +146,7 @@ impl Session {
             Effect::Offer(run, place, window) => shared.steering.offer(run, place, window),
             Effect::Withdraw(run, place) => shared.steering.withdraw(run, place),
             Effect::Publish(kind) => {
-                shared.feed.publish(Event { seq: None, session: key.clone(), kind })
+                shared.feed.publish(Event { seq: None, session: key.clone(), kind: *kind })
             }
             Effect::Signal(input, signal) => shared.courier.send(key, input, signal),
             Effect::Resolve(asker, answer) => _ = asker.try_send(answer),

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use foldhash::fast::RandomState;
 use parking_lot::Mutex;
 
 use crate::{config::Limits, types::Error};
@@ -13,7 +14,7 @@ pub(crate) struct Quota(Mutex<Counts>);
 struct Counts {
     total: usize,
     bytes: usize,
-    tenants: HashMap<Arc<str>, usize>,
+    tenants: HashMap<Arc<str>, usize, RandomState>,
 }
 
 /// One input's or job's share, from its arrival until it stops waiting.

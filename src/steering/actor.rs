@@ -6,6 +6,7 @@ use std::{
 };
 
 use actix::{AsyncContext, Context};
+use foldhash::fast::RandomState;
 use tokio::sync::oneshot;
 
 use super::{Lease, When, rules::Steers};
@@ -34,7 +35,7 @@ struct Run {
 }
 
 pub(super) struct Steering {
-    runs: HashMap<RunId, Run>,
+    runs: HashMap<RunId, Run, RandomState>,
     deadlines: BTreeSet<(Instant, RunId)>,
     timer: Timer,
     supervision: Supervision<Mail>,

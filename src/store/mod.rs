@@ -4,6 +4,7 @@
 
 mod apply;
 mod change;
+mod checkpoint;
 mod cron;
 mod directory;
 mod events;
@@ -38,13 +39,16 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 
 #[cfg(feature = "script")]
 pub(crate) use self::manual::{Gate, Verdict};
-use self::writer::{Completion, Job, Other, Writer};
 pub(crate) use self::{
     change::{Change, Committed, Company, Loaded, OpenRun, Profile, Remains, SessionRow, Write},
     directory::{StateDir, private_file},
     outbox::{Content, Conversation, OutboxCursor, Outgoing},
     read::Reader,
     tx::Tx,
+};
+use self::{
+    checkpoint::Checkpointer,
+    writer::{Completion, Job, Other, Writer},
 };
 use crate::{feed::Feed, supervise::Fatal, types::Error};
 
@@ -78,6 +82,8 @@ pub(crate) struct Store {
 /// A database that has been checked and migrated, and is not yet in use.
 pub(crate) struct Database {
     connection: Connection,
+    /// For checkpoints.
+    second: Connection,
     path: PathBuf,
 }
 
@@ -85,7 +91,7 @@ impl Database {
     /// Opens or creates the database. It blocks.
     pub fn open(directory: &Path) -> Result<Self, Error> {
         let path = directory.join(DATABASE);
-        Ok(Self { connection: schema::open(&path)?, path })
+        Ok(Self { connection: schema::open(&path)?, second: schema::open_again(&path)?, path })
     }
 }
 
@@ -97,7 +103,10 @@ impl Store {
             Arc::new(crate::types::time::unix_ms),
             Some(tokio::runtime::Handle::current()),
         );
-        let mut writer = Writer::new(database.connection, &store, feed.metrics.clone());
+        let cannot_start = |error| Error::Store(format!("cannot start: {error}"));
+        let checkpointer = Checkpointer::start(database.second).map_err(cannot_start)?;
+        let mut writer =
+            Writer::new(database.connection, Some(checkpointer), &store, feed.metrics.clone());
         let (done, mut completions) = mpsc::unbounded_channel::<Vec<Completion>>();
         let write = move || {
             let mut batch = Vec::new();
@@ -106,7 +115,7 @@ impl Store {
             }
         };
         let thread = std::thread::Builder::new().name("turnlane-store".into()).spawn(write);
-        let thread = thread.map_err(|error| Error::Store(format!("cannot start: {error}")))?;
+        let thread = thread.map_err(cannot_start)?;
         actix_rt::spawn(async move {
             while let Some(batch) = completions.recv().await {
                 batch.into_iter().for_each(|completion| completion.announce(&feed));
@@ -144,7 +153,7 @@ impl Store {
     }
 
     /// Queues a write. `done` is called on the actors' thread, just before its events go out.
-    pub fn write(&self, write: Write, done: impl FnOnce(Committed) + Send + 'static) {
+    pub fn write(&self, write: Box<Write>, done: impl FnOnce(Committed) + Send + 'static) {
         self.queue(Job::Write(write, Box::new(done)));
     }
 

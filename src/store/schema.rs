@@ -26,21 +26,32 @@ pub(super) fn open(path: &Path) -> Result<Connection, Error> {
         _ => _ = private_file(path)?,
     }
     let open = || {
-        let mut connection = Connection::open(path)?;
-        connection.busy_timeout(Duration::from_secs(2))?;
-        connection.set_prepared_statement_cache_capacity(64);
-        connection.execute_batch(
-            "PRAGMA journal_mode = WAL;
-             PRAGMA synchronous = FULL;
-             PRAGMA fullfsync = ON;
-             PRAGMA secure_delete = FAST;
-             PRAGMA cache_size = -16384;
-             PRAGMA journal_size_limit = 67108864;",
-        )?;
+        let mut connection = connect(path)?;
         migrate(&mut connection, MIGRATIONS)?;
         Ok(connection)
     };
     open().map_err(|error| cannot_open(path, &error as &rusqlite::Error))
+}
+
+/// Another writable connection to a database that [`open`] has checked.
+pub(super) fn open_again(path: &Path) -> Result<Connection, Error> {
+    connect(path).map_err(|error| cannot_open(path, &error))
+}
+
+fn connect(path: &Path) -> rusqlite::Result<Connection> {
+    let connection = Connection::open(path)?;
+    connection.busy_timeout(Duration::from_secs(2))?;
+    connection.set_prepared_statement_cache_capacity(64);
+    connection.execute_batch(
+        "PRAGMA journal_mode = WAL;
+         PRAGMA synchronous = FULL;
+         PRAGMA fullfsync = ON;
+         PRAGMA secure_delete = FAST;
+         PRAGMA cache_size = -16384;
+         PRAGMA wal_autocheckpoint = 10000;
+         PRAGMA journal_size_limit = 67108864;",
+    )?;
+    Ok(connection)
 }
 
 pub(super) fn open_read_only(path: &Path) -> Result<Connection, Error> {

@@ -13,6 +13,7 @@ use tokio::sync::oneshot;
 
 use super::{
     Clock, Committed, Loaded, Reader, Store, Write, apply,
+    checkpoint::Checkpointer,
     prune::Pass,
     read,
     sql::failed,
@@ -27,7 +28,7 @@ use crate::{
 type Done<T> = Box<dyn FnOnce(T) + Send>;
 
 pub(super) enum Job {
-    Write(Write, Done<Committed>),
+    Write(Box<Write>, Done<Committed>),
     Edit(Edit),
     Other(Other),
 }
@@ -56,10 +57,9 @@ impl Job {
 }
 
 /// A finished job, on its way to the actors' thread.
-#[expect(clippy::large_enum_variant, reason = "nearly all are writes")]
 pub(super) enum Completion {
     /// With the number of the write's last event, if it committed.
-    Write(Write, Done<Committed>, Committed, Option<u64>),
+    Write(Box<Write>, Done<Committed>, Committed, Option<u64>),
     Task(Box<TaskRecord>),
     Other(Box<dyn FnOnce() + Send>),
 }
@@ -89,6 +89,7 @@ impl Completion {
 pub(super) struct Writer {
     /// `None` once closed.
     connection: Option<Connection>,
+    checkpointer: Option<Checkpointer>,
     clock: Clock,
     commits: Arc<AtomicU64>,
     is_failing: Arc<AtomicBool>,
@@ -98,11 +99,17 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub fn new(connection: Connection, store: &Store, metrics: Arc<Metrics>) -> Self {
+    pub fn new(
+        connection: Connection,
+        checkpointer: Option<Checkpointer>,
+        store: &Store,
+        metrics: Arc<Metrics>,
+    ) -> Self {
         let (clock, commits) = (store.clock.clone(), store.commits.clone());
         let is_failing = store.is_failing.clone();
         Self {
             connection: Some(connection),
+            checkpointer,
             clock,
             commits,
             is_failing,
@@ -125,11 +132,12 @@ impl Writer {
                 Job::Other(job) => others.push(job),
             }
         }
-        let results = self.commit(&writes.iter().map(|(write, _)| write).collect::<Vec<_>>());
+        let results = self.commit(&writes.iter().map(|(write, _)| &**write).collect::<Vec<_>>());
         let written =
             |((write, done), (committed, seq))| Completion::Write(write, done, committed, seq);
         let mut completions: Vec<_> = writes.into_iter().zip(results).map(written).collect();
         let answers = self.edit(edits);
+        self.checkpointer.iter().for_each(Checkpointer::wake);
         completions.extend(self.changed.drain(..).map(|task| Completion::Task(Box::new(task))));
         completions
             .extend(answers.into_iter().chain(others.into_iter().map(|job| self.other(job))));
@@ -172,6 +180,7 @@ impl Writer {
             }
             Other::Close(readers, to) => {
                 drop(readers);
+                self.checkpointer.take().into_iter().for_each(Checkpointer::stop);
                 _ = self.checkpoint(true);
                 self.connection = None;
                 Box::new(|| _ = to.send(()))

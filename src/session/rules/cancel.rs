@@ -100,7 +100,7 @@ impl Request for Erase {
         }
         decision.state.profile = Default::default();
         decision.out.changes.push(Change::Erase(remains));
-        decision.out.effects.push(Effect::Publish(EventKind::Deleted));
+        decision.out.effects.push(Effect::Publish(Box::new(EventKind::Deleted)));
         Ok(())
     }
 }

@@ -44,10 +44,10 @@ impl Output {
         key: &SessionKey,
         row: Option<SessionRow>,
         state: &State,
-    ) -> Option<Write> {
+    ) -> Option<Box<Write>> {
         self.appends = self.changes.iter().any(|change| matches!(change, Change::Append(..)));
         let inputs = self.inputs.drain(..).map(|(_, (status, input))| Change::Input(status, input));
-        let write = Write {
+        let write = Box::new(Write {
             session: key.clone(),
             row,
             assumed_new: std::mem::take(&mut self.assumed_new),
@@ -59,7 +59,7 @@ impl Output {
             }),
             stops: std::mem::take(&mut self.stops),
             events: std::mem::take(&mut self.events),
-        };
+        });
         let has_lookups = row.is_some() && !write.assumed_new.is_empty();
         (has_lookups || write.needs_commit()).then_some(write)
     }

@@ -69,7 +69,7 @@ use crate::{
 /// What the actor must do, in order.
 pub(crate) enum Effect {
     Load,
-    Write(Write),
+    Write(Box<Write>),
     AskSlot(LaneName, Arc<str>),
     ReleaseSlot,
     Start(RunId, Prompt),
@@ -78,7 +78,7 @@ pub(crate) enum Effect {
     Offer(RunId, Place, Duration),
     Withdraw(RunId, Place),
     /// Publishes news that is not stored.
-    Publish(EventKind),
+    Publish(Box<EventKind>),
     Signal(Arc<Input>, Signal),
     /// Gives a run the answer to its question.
     Resolve(mpsc::Sender<StepAnswer>, StepAnswer),
@@ -133,9 +133,9 @@ pub(crate) struct Rules {
     row: Option<SessionRow>,
     state: State,
     facts: Facts,
-    draft: Option<Draft>,
+    draft: Option<Box<Draft>>,
     /// The write that was in flight when the actor panicked.
-    orphan: Option<Draft>,
+    orphan: Option<Box<Draft>>,
     backlog: VecDeque<Box<dyn Pending>>,
     /// Requests from a failed write that cannot be refused. They go first in every draft.
     owed: Vec<Box<dyn Pending>>,
@@ -233,14 +233,14 @@ impl Rules {
         }
         let draft = self.draft.get_or_insert_with(|| {
             self.owed.drain(..).rev().for_each(|request| self.backlog.push_front(request));
-            Draft {
+            Box::new(Draft {
                 state: self.state.clone(),
                 out: Output::default(),
                 requests: Vec::new(),
                 in_flight: false,
-            }
+            })
         });
-        let Draft { state, out, requests, .. } = draft;
+        let Draft { state, out, requests, .. } = &mut **draft;
         let (key, config, is_stored) = (&self.key, &*self.config, self.row.is_some());
 
         let mut decision = Decision { key, config, now, is_stored, facts: &self.facts, state, out };
@@ -280,7 +280,8 @@ impl Rules {
     }
 
     /// Makes a draft that is on disk come true.
-    fn adopt(&mut self, Draft { state, out, requests, .. }: Draft, now: Instant) {
+    fn adopt(&mut self, draft: Box<Draft>, now: Instant) {
+        let Draft { state, out, requests, .. } = *draft;
         (self.state, self.memory, self.retry) = (state, Memory::Recovered, None);
         self.facts.known.clear();
         self.facts

@@ -83,6 +83,10 @@ impl Rules {
         let (input, lane, waited_ms) =
             (lead.input.id.clone(), claim.lane.clone(), waited.as_millis() as u64);
         tracing::info!(session = %self.key, %lane, "queued for {waited_ms}ms");
-        self.effects.push_back(Effect::Publish(EventKind::Delayed { input, lane, waited_ms }));
+        self.effects.push_back(Effect::Publish(Box::new(EventKind::Delayed {
+            input,
+            lane,
+            waited_ms,
+        })));
     }
 }

@@ -65,18 +65,18 @@ impl Rules {
                     live.preview.push_str(&text);
                 }
                 let delta = EventKind::Delta { run_id, input, offset, text };
-                self.effects.push_back(Effect::Publish(delta));
+                self.effects.push_back(Effect::Publish(Box::new(delta)));
             }
             Note::ToolStarted(call_id, timeout) => {
                 let Some(call) = run.calls.iter().find(|call| call.id == call_id) else { return };
                 let until = timeout.map(|timeout| live.age + timeout.min(time::LONGEST));
                 live.launched.push((call_id.clone(), until.unwrap_or_default()));
                 let name = call.name.clone();
-                self.effects.push_back(Effect::Publish(EventKind::ToolStarted {
+                self.effects.push_back(Effect::Publish(Box::new(EventKind::ToolStarted {
                     run_id,
                     call_id,
                     name,
-                }));
+                })));
             }
         }
     }
@@ -209,6 +209,6 @@ impl Rules {
             Health::LongRunning => tracing::info!(session = %self.key, "{health}"),
             Health::Stalled | Health::Stuck => tracing::warn!(session = %self.key, "{health}"),
         }
-        self.effects.push_back(Effect::Publish(EventKind::Watchdog { health, run_id }));
+        self.effects.push_back(Effect::Publish(Box::new(EventKind::Watchdog { health, run_id })));
     }
 }
