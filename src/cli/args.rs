@@ -25,6 +25,8 @@ pub(super) struct Args {
 pub(super) enum Command {
     #[command(flatten)]
     Service(ServiceCommand),
+    /// Check the configuration, the store, the tokens, the models and the agents' programs
+    Doctor(Format),
     /// Print a shell's completion script
     Completions {
         /// The shell

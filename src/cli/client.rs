@@ -62,6 +62,10 @@ impl Client {
         Ok(self.http.request(method, url).bearer_auth(token.secret()))
     }
 
+    pub async fn check_health(&self) -> Result<()> {
+        send(self.http.get(format!("http://{}/healthz", self.address()?))).await.map(drop)
+    }
+
     pub async fn call<T: DeserializeOwned>(&self, method: Method, path: &[&str]) -> Result<T> {
         read(self.request(method, path, &[])?).await
     }

@@ -7,6 +7,7 @@ mod chat;
 mod client;
 mod contact;
 mod cron;
+mod doctor;
 mod inputs;
 mod log;
 mod output;
@@ -38,6 +39,11 @@ pub fn main() -> ExitCode {
     let logs_json =
         matches!(command, Command::Service(ServiceCommand::Serve { log_format: LogFormat::Json }));
     let result = match command {
+        Command::Doctor(format) => {
+            let file = config.or_else(Config::find);
+            let checks = doctor::run(file.as_deref(), format);
+            actix_rt::System::new().block_on(checks).map(|()| ExitCode::SUCCESS)
+        }
         Command::Completions { shell } => completions(shell).map(|()| ExitCode::SUCCESS),
         Command::Service(command) => run(config, command).map(|()| ExitCode::SUCCESS),
         Command::Script { paths, update } => script(&paths, update),

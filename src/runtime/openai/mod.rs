@@ -51,6 +51,29 @@ impl OpenAiModel {
         Ok(Self { endpoint: Endpoint::new(config)?, config: config.clone() })
     }
 
+    /// Sends a short request, and hangs up as soon as the model begins to answer.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn probe(&self) -> Result<(), BoxError> {
+        use crate::types::{Message, Origin};
+
+        let (text, attachments, inputs) = ("Say OK.".into(), Vec::new(), Vec::new());
+        let message =
+            Message::User { text, attachments, sender: None, origin: Origin::Person, inputs };
+        let (session, messages) = (&"doctor".parse()?, &[message]);
+        let request = ModelRequest { session, system: None, messages, tools: &[] };
+        let began = tokio::sync::Notify::new();
+        let heard = |words: &str| {
+            if !words.is_empty() {
+                began.notify_one()
+            }
+        };
+        let mut output = ModelOutput::new(crate::config::Limits::default().model_bytes, &heard);
+        tokio::select! {
+            answer = self.complete(request, &mut output) => answer.map(drop),
+            () = began.notified() => Ok(()),
+        }
+    }
+
     async fn attempt(
         &self,
         body: &Value,
