@@ -113,6 +113,7 @@ pub(super) enum Show {
     Session(String),
     Lanes,
     Status,
+    Health,
 }
 
 impl FromStr for Command {
@@ -296,8 +297,10 @@ fn control(verb: &str, words: &mut Words) -> Result<Command, String> {
 }
 
 fn show(words: &mut Words) -> Result<Command, String> {
-    let views =
-        ["input", "history", "request", "session", "lanes", "status", "tasks", "flows", "audit"];
+    let views = [
+        "input", "history", "request", "session", "lanes", "status", "health", "tasks", "flows",
+        "audit",
+    ];
     Ok(Command::Show(match words.choice("view", &views)? {
         "input" => Show::Input(session(words)?, words.next("the input")?),
         "history" => Show::History(session(words)?),
@@ -305,6 +308,7 @@ fn show(words: &mut Words) -> Result<Command, String> {
         "session" => Show::Session(session(words)?),
         "lanes" => Show::Lanes,
         "status" => Show::Status,
+        "health" => Show::Health,
         "tasks" => return Ok(Command::Task(TaskCommand::ShowTasks)),
         "flows" => return Ok(Command::Task(TaskCommand::ShowFlows)),
         _ => return Ok(Command::Task(TaskCommand::ShowAudit)),

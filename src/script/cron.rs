@@ -61,6 +61,7 @@ impl CronCommand {
                 wings.clock_offset.fetch_add(time.as_millisecond() - now, Relaxed);
             }
             Self::Add { session, job } => {
+                let session = wings.trace.lock().session(&session);
                 let job = handle.add_job(session, *job).await?;
                 wings.log(job.job_id.as_str(), next(job.next_run_at));
             }

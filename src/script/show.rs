@@ -40,6 +40,7 @@ pub(super) async fn show(handle: Handle, wings: Arc<Wings>, view: Show) -> Resul
                 wings.log(name.as_str(), format!("{active} of {slots} slots, {waiting} waiting"));
             }
         }
+        Show::Health => handle.check_health().await.map(|()| wings.log("service", "healthy"))?,
         Show::Status => {
             let status = handle.status().await?;
             let (stored, live, commits) = (status.sessions, status.live_sessions, status.commits);

@@ -158,8 +158,8 @@ impl Tx<'_> {
     }
 
     /// Up to `limit` of the children's sessions that have outlived their task records, last changed
-    /// `before`, and are kept by no task, flow, job or undelivered output. Each comes with a number
-    /// to go on `after`.
+    /// `before`, and are kept by no task, flow, job, open input or undelivered output. Each comes
+    /// with a number to go on `after`.
     pub fn orphans(&self, after: i64, before: i64, limit: u32) -> Result<Vec<(i64, SessionKey)>> {
         let mut query = self.db.prepare_cached(
             "SELECT id, key FROM orphan_sessions CROSS JOIN sessions ON id = session
@@ -167,6 +167,7 @@ impl Tx<'_> {
                AND NOT EXISTS (SELECT 1 FROM task_runs WHERE owner_key = key)
                AND NOT EXISTS (SELECT 1 FROM flow_runs WHERE owner_key = key)
                AND NOT EXISTS (SELECT 1 FROM outbox WHERE outbox.session = sessions.id)
+               AND NOT EXISTS (SELECT 1 FROM inputs WHERE inputs.session = sessions.id AND settled_at IS NULL)
                AND key NOT IN (SELECT key FROM cron_sessions)
                AND key NOT IN (SELECT record ->> 'session' FROM cron_jobs)
              ORDER BY session LIMIT ?",
