@@ -9,9 +9,14 @@ mod events;
 mod guards;
 mod lifecycle;
 mod model;
+mod monitoring;
+mod reload;
 mod routes;
+#[cfg(target_os = "linux")]
+mod soak;
 mod subagents;
 mod support;
 mod tasks;
 mod terminal;
+mod upkeep;
 mod webhook;

@@ -16,6 +16,7 @@ mod openai;
 mod peers;
 mod races;
 mod service;
+mod spans;
 mod store;
 mod support;
 mod tasks;

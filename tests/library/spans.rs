@@ -1,0 +1,30 @@
+//! The spans that a host's subscriber sees.
+
+use std::sync::Arc;
+
+use turnlane::{NewInput, ToolSpec, tool_fn};
+
+use crate::support::{Recite, Service, assert_mentions, builder, in_own_process};
+
+#[actix_rt::test]
+async fn a_tools_log_falls_inside_its_runs_span() {
+    // A process has one subscriber.
+    if !in_own_process(|process| process) {
+        return;
+    }
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let writer = Arc::new(log.reopen().unwrap());
+    tracing_subscriber::fmt().with_ansi(false).with_writer(writer).init();
+
+    let note = tool_fn(ToolSpec::new("note", "Logs."), async |_: serde_json::Value, _| {
+        tokio::task::yield_now().await;
+        tracing::info!("from the tool");
+        Ok("ok".into())
+    });
+    let service = Service::start(builder("").model(Recite).tool(note)).await;
+    let run = service.ask("chat", NewInput::new("call it")).await.unwrap().run_id.unwrap();
+
+    let log = std::fs::read_to_string(log).unwrap();
+    let line = log.lines().find(|line| line.ends_with("from the tool")).expect(&log);
+    assert_mentions(line, &[&format!("run{{session=agent:main:chat run={run}}}")]);
+}
