@@ -65,7 +65,7 @@ pub use self::{
     config::{
         AgentConfig, ChatCommand, Config, CronConfig, HeartbeatConfig, LaneLimit, Limits,
         ModelConfig, OnRestart, QueueConfig, RetentionConfig, ServerConfig, SteerAt, Streaming,
-        TasksConfig, TokenConfig, WatchdogConfig, WebhookConfig,
+        TasksConfig, TokenConfig, WatchdogConfig, WebhookConfig, WorkersConfig,
     },
     feed::{Missed, Subscription},
     runtime::{

@@ -13,6 +13,7 @@ mod queue;
 mod schedule;
 mod server;
 mod tokens;
+mod workers;
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
@@ -29,6 +30,7 @@ pub use queue::{ChatCommand, OnRestart, QueueConfig, SteerAt, Streaming};
 pub use schedule::{CronConfig, HeartbeatConfig};
 pub use server::ServerConfig;
 pub use tokens::TokenConfig;
+pub use workers::WorkersConfig;
 
 use crate::types::{Error, LaneName, time::duration};
 
@@ -60,6 +62,8 @@ pub struct Config {
     pub channels: BTreeMap<String, WebhookConfig>,
     /// When a silent run is reported and aborted.
     pub watchdog: WatchdogConfig,
+    /// How remote workers are timed.
+    pub workers: WorkersConfig,
     /// How many subagents there may be.
     pub tasks: TasksConfig,
     /// Whether cron jobs run, and how much of them is kept.

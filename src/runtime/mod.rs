@@ -1,6 +1,7 @@
 //! What happens inside a run: the [`Runtime`] trait, its context, and the built-in agent loop.
 
 mod agent;
+mod booking;
 mod context;
 mod demo;
 mod handover;
@@ -10,6 +11,8 @@ mod model;
 mod openai;
 #[cfg(feature = "process")]
 pub(crate) mod process;
+#[cfg(feature = "remote")]
+pub(crate) mod remote;
 mod tool;
 
 use async_trait::async_trait;
@@ -18,6 +21,7 @@ use async_trait::async_trait;
 pub use self::openai::OpenAiModel;
 pub(crate) use self::{
     agent::{AgentLoop, Tuning},
+    booking::Booking,
     context::RunParts,
     demo::demo_tools,
     link::{Link, Note, Settlement, Step, StepAnswer},
@@ -29,7 +33,7 @@ pub use self::{
     model::{Model, ModelOutput, ModelRequest},
     tool::{Hook, Tool, ToolSpec, tool_fn},
 };
-use crate::types::{BoxError, Input, Steerability, TurnKind};
+use crate::types::{BoxError, Input, SessionKey, Steerability, TurnKind};
 
 /// Runs one whole turn of an agent. Implement it to put your own agent loop behind the queue.
 ///
@@ -66,5 +70,11 @@ pub trait Runtime: Send + Sync + 'static {
     fn steerability(&self, input: &Input) -> Steerability {
         let _ = input;
         Steerability::Boundaries
+    }
+
+    /// The session's place in the line for a worker, if its runs need one.
+    #[doc(hidden)]
+    fn book(&self, _: &SessionKey) -> Option<Box<dyn Booking>> {
+        None
     }
 }

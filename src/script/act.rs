@@ -84,6 +84,11 @@ impl Stage<'_> {
             Command::Cron(command) => {
                 _ = self.call("cron".into(), command.clone().act(handle, wings))
             }
+            #[cfg(feature = "remote")]
+            Command::Worker(command) => {
+                let caller = self.call(command.name.clone(), command.clone().act(handle, wings));
+                self.process.callers.insert(command.name.clone(), caller);
+            }
             Command::Settle => return self.settle(),
             Command::Show(view) => {
                 _ = self.call("show".into(), show::show(handle, wings, view.clone()))

@@ -22,6 +22,8 @@ const VERBS: &[&str] = &[
     "model", "tool", "hook", "runtime", "work", "background", "finish", "abandon",
     "wait", "freeze", "store", "commit", "route", "panic", "lose", "crash", "shutdown", "start", "revoke", "settle",
     "spawn", "track", "task", "flow", "cron", "clock",
+    #[cfg(feature = "remote")]
+    "worker",
     "show",
 ];
 
@@ -64,6 +66,8 @@ pub(super) enum Command {
     Settle,
     Task(TaskCommand),
     Cron(CronCommand),
+    #[cfg(feature = "remote")]
+    Worker(super::workers::WorkerCommand),
     Show(Show),
 }
 
@@ -216,6 +220,8 @@ fn parse(words: &mut Words) -> Result<Command, String> {
         "settle" => Command::Settle,
         "spawn" | "track" | "task" | "flow" => Command::Task(TaskCommand::parse(verb, words)?),
         "cron" | "clock" => Command::Cron(CronCommand::parse(verb, words)?),
+        #[cfg(feature = "remote")]
+        "worker" => Command::Worker(super::workers::WorkerCommand::parse(words)?),
         "show" => show(words)?,
         _ => control(verb, words)?,
     })

@@ -15,6 +15,8 @@ mod task_promises;
 mod tasks;
 mod trace;
 mod words;
+#[cfg(feature = "remote")]
+mod workers;
 
 use std::{
     io::{self, Write},

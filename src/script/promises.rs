@@ -12,7 +12,7 @@ use super::{cue::Part, puppets::Wings, task_promises::TaskPromises};
 use crate::{
     BoxError, Error, Event, EventKind, Input, InputId, InputState, LaneName, LaneView, Message,
     Paging, Receipt, RunContext, RunId, Runtime, SessionKey, Steerability, TranscriptEntry,
-    store::Reader,
+    runtime::Booking, store::Reader,
 };
 
 /// `Err` says which promise is broken.
@@ -66,6 +66,10 @@ impl Runtime for Witness {
 
     fn steerability(&self, input: &Input) -> Steerability {
         self.1.steerability(input)
+    }
+
+    fn book(&self, session: &SessionKey) -> Option<Box<dyn Booking>> {
+        self.1.book(session)
     }
 }
 

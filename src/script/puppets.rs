@@ -31,6 +31,9 @@ pub(super) struct Wings {
     pub revoked: Mutex<HashSet<String>>,
     /// How far `clock` has set the wall clock from the time that has passed, in milliseconds.
     pub clock_offset: Arc<AtomicI64>,
+    /// The latest lease of each remote worker.
+    #[cfg(feature = "remote")]
+    pub leases: Mutex<std::collections::HashMap<String, crate::runtime::remote::wire::LeaseId>>,
     waiting: Mutex<Vec<Waiting>>,
     /// The ids of the deliveries that channels have been given.
     attempted: Mutex<HashSet<Arc<str>>>,

@@ -21,7 +21,6 @@ pub(super) enum Need {
     Write,
     Admin,
     #[cfg(feature = "remote")]
-    #[allow(dead_code)]
     Worker,
 }
 

@@ -40,6 +40,8 @@ mod service;
 mod sessions;
 mod tasks;
 mod token;
+#[cfg(feature = "remote")]
+mod workers;
 
 use std::sync::{Arc, atomic::AtomicUsize};
 

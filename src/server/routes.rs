@@ -1,5 +1,7 @@
 //! Every route. A handler's signature gives the types of its query, its body and its answer.
 
+#[cfg(feature = "remote")]
+use super::workers;
 use super::{
     access, cron,
     endpoint::{Endpoint, Need::*},
@@ -49,6 +51,17 @@ pub(super) fn table() -> Vec<Endpoint> {
         Endpoint::delete("/v1/cron/{id}", Write, "Removes a cron job, once its run has stopped.", cron::remove),
         Endpoint::get("/v1/cron/{id}/runs", Read, "A job's ended runs, newest first.", cron::runs),
         Endpoint::post("/v1/cron/{id}/runs", Write, "Runs a job now.", cron::run),
+
+        #[cfg(feature = "remote")]
+        Endpoint::post("/v1/leases", Worker, "Waits for a run, and answers with the lease that it is offered under.", workers::claim),
+        #[cfg(feature = "remote")]
+        Endpoint::post("/v1/leases/{lease}/start", Worker, "Takes the run that was offered.", workers::start),
+        #[cfg(feature = "remote")]
+        Endpoint::post("/v1/leases/{lease}/heartbeat", Worker, "Renews the lease and waits. It is refused the moment that the worker should stop.", workers::heartbeat),
+        #[cfg(feature = "remote")]
+        Endpoint::post("/v1/leases/{lease}/steps/{seq}", Worker, "Does one thing in the run, once however often it is sent.", workers::step),
+        #[cfg(feature = "remote")]
+        Endpoint::post("/v1/leases/{lease}/finish", Worker, "Ends the run.", workers::finish),
 
         Endpoint::get("/v1/events", Read, "Server-sent events. `Last-Event-ID` catches up.", events::stream).produces(200, "text/event-stream"),
         Endpoint::get("/v1/lanes", Read, "The lanes and the background budget.", service::lanes),

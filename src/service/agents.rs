@@ -9,6 +9,8 @@ use super::{
     ask_user::AskUser,
     task_tools::{session_status, sessions_spawn},
 };
+#[cfg(feature = "remote")]
+use crate::runtime::remote;
 use crate::{
     config::{AgentConfig, Config, ModelConfig},
     runtime::{AgentLoop, DemoModel, Model, Runtime, Tool, ToolSpec, Tuning, demo_tools},
@@ -41,9 +43,13 @@ fn runtime(builder: &Builder, name: &str, agent: AgentConfig) -> Result<Arc<dyn 
     match (agent.runtime.as_deref(), &builder.runtime) {
         (None, Some(default)) => Ok(default.clone()),
         (None | Some(BUILT_IN), _) => Ok(Arc::new(built_in(builder, name, agent)?)),
+        #[cfg(feature = "remote")]
+        (Some(remote::NAME), _) => Ok(Arc::new(remote::Remote(builder.workers.clone()))),
         (Some(name), _) => builder.runtimes.get(name).cloned().ok_or_else(|| {
             let mut known: Vec<_> =
                 builder.runtimes.keys().map(String::as_str).chain([BUILT_IN]).collect();
+            #[cfg(feature = "remote")]
+            known.push(remote::NAME);
             known.sort_unstable();
             Error::Invalid(names::unknown("runtime", name, &known))
         }),

@@ -32,6 +32,8 @@ pub struct Builder {
     pub(crate) channels: HashMap<String, Arc<dyn Channel>>,
     pub(crate) authorize: Authorize,
     pub(super) tasks: LateTasks,
+    #[cfg(feature = "remote")]
+    pub(super) workers: Arc<crate::runtime::remote::Workers>,
     pub(super) tuners: Mutex<Tuners>,
     pub(super) has_own_state_dir: bool,
     #[cfg(feature = "process")]
@@ -54,6 +56,8 @@ impl Builder {
             channels: HashMap::new(),
             authorize: Arc::new(|_| true),
             tasks: LateTasks::default(),
+            #[cfg(feature = "remote")]
+            workers: Arc::default(),
             tuners: Mutex::default(),
             has_own_state_dir: false,
         }

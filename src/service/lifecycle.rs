@@ -34,6 +34,8 @@ pub(crate) struct Service {
     pub budget: Arc<BudgetRef>,
     pub tasks: Arc<Tasks>,
     pub scheduler: Arc<Scheduler>,
+    #[cfg(feature = "remote")]
+    pub workers: Arc<crate::runtime::remote::Workers>,
     pub(super) reloader: Reloader,
     pub stop: CancellationToken,
     pub stopped: CancellationToken,
@@ -139,6 +141,8 @@ pub(crate) fn assemble(
         budget,
         tasks,
         scheduler,
+        #[cfg(feature = "remote")]
+        workers: builder.workers,
         reloader,
         _stop_on_drop: stop.clone().drop_guard(),
         stop,

@@ -15,6 +15,8 @@ mod reload;
 mod task_tools;
 mod tasks;
 mod work;
+#[cfg(feature = "remote")]
+mod workers;
 
 #[cfg(feature = "script")]
 pub(crate) use self::{agents::agents, lifecycle::assemble};

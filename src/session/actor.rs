@@ -10,6 +10,7 @@ use super::{
     quota::Hold,
     registry::Turn,
     rules::{Effect, Ending, Pending, Rules},
+    staffing::Staffing,
     task::Task,
 };
 use crate::{
@@ -17,7 +18,7 @@ use crate::{
     runtime::{Note, Step, StepAnswer},
     store::{Committed, Loaded},
     supervise::{self, Supervised, Supervision, Timer},
-    types::{Error, Event, InputId, RunId, SessionKey, SessionView, time},
+    types::{Error, Event, InputId, LaneName, RunId, SessionKey, SessionView, Wait, time},
 };
 
 /// An input that is in hand at this many panics is failed, so that the rest can go on.
@@ -38,6 +39,7 @@ pub(super) enum Mail {
     Committed(Committed),
     /// With the number of the seat, so that news of an abandoned one is ignored.
     Seat(u64, SeatNews),
+    Worker(u64, Result<(), Wait>),
     Note(RunId, Note),
     Step(RunId, Step, Answer<StepAnswer>),
     Ended(RunId, Ending),
@@ -66,6 +68,7 @@ pub(super) struct Session {
     rules: Rules,
     seat: Option<Arc<Seat>>,
     seats_asked: u64,
+    staffing: Option<Box<Staffing>>,
     task: Option<Task>,
     /// A restart loads the session only once the old run's task has ended.
     load_is_due: bool,
@@ -90,6 +93,7 @@ impl Session {
             address: Arc::new(ctx.address()),
             seat: None,
             seats_asked: 0,
+            staffing: None,
             task: None,
             load_is_due: false,
             strikes: HashMap::new(),
@@ -129,9 +133,13 @@ impl Session {
             }
             Effect::AskSlot(lane, tenant) => {
                 self.release_slot();
+                let runtime = self.shared.agent(&self.key).ok();
+                let Some(booking) = runtime.and_then(|(_, it)| it.book(&self.key)) else {
+                    return self.ask_lane(&lane, tenant);
+                };
                 let (session, number) = (self.address.clone(), self.seats_asked);
-                let listener = move |news| session.do_send(Mail::Seat(number, news));
-                self.seat = Some(Seat::request(self.shared.lanes.pool(&lane), tenant, listener));
+                self.staffing =
+                    Some(Staffing::seek(booking, (lane, tenant), session, number).into());
             }
             Effect::ReleaseSlot => self.release_slot(),
             Effect::Start(run, prompt) => {
@@ -164,7 +172,33 @@ impl Session {
         }
     }
 
+    fn ask_lane(&mut self, lane: &LaneName, tenant: Arc<str>) {
+        let (session, number) = (self.address.clone(), self.seats_asked);
+        let listener = move |news| session.do_send(Mail::Seat(number, news));
+        self.seat = Some(Seat::request(self.shared.lanes.pool(lane), tenant, listener));
+    }
+
+    fn take_seat_news(&mut self, news: SeatNews, now: Instant) {
+        let before_start = self.staffing.as_mut().filter(|_| self.task.is_none());
+        if before_start.is_none_or(|staffing| staffing.passes(news)) {
+            self.rules.seat_news(news, now);
+        }
+    }
+
+    fn take_worker_news(&mut self, news: Result<(), Wait>, now: Instant) {
+        let Some(staffing) = &mut self.staffing else { return };
+        staffing.heard(news);
+        if news.is_err() {
+            self.seat.take().inspect(|seat| seat.close());
+        } else if self.seat.is_none() {
+            let (lane, tenant) = (staffing.lane.clone(), staffing.tenant.clone());
+            return self.ask_lane(&lane, tenant);
+        }
+        self.rules.turn_news(news, now);
+    }
+
     fn release_slot(&mut self) {
+        self.staffing = None;
         self.seats_asked += 1;
         self.seat.take().inspect(|seat| seat.close());
     }
@@ -218,9 +252,12 @@ impl Supervised for Session {
             }
             Mail::Committed(committed) => self.rules.committed(committed, now),
             Mail::Seat(number, news) if number == self.seats_asked => {
-                self.rules.seat_news(news, now)
+                self.take_seat_news(news, now)
             }
-            Mail::Seat(..) => {}
+            Mail::Worker(number, news) if number == self.seats_asked => {
+                self.take_worker_news(news, now)
+            }
+            Mail::Seat(..) | Mail::Worker(..) => {}
             Mail::Note(run, note) => self.rules.note(run, note, now),
             Mail::Step(run, step, to) => self.rules.step(run, step, to, now),
             #[cfg(feature = "script")]

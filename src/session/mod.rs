@@ -7,6 +7,7 @@ mod parse;
 mod quota;
 mod registry;
 mod rules;
+mod staffing;
 mod task;
 pub(crate) mod validate;
 mod waits;

@@ -56,6 +56,10 @@ named_enum! {
         Busy = "busy",
         /// It is next, and every slot of its lane, or of its tenant's share, is taken.
         LaneFull = "lane_full",
+        /// It is next, and no remote worker that could run it is connected.
+        NoWorker = "no_worker",
+        /// It is next, and every remote worker that could run it has another run.
+        WorkersBusy = "workers_busy",
         /// It is next, once arrivals have paused.
         QuietWindow = "quiet_window",
         /// It would steer, but its route, permissions, tenant or context differ from the run's.
@@ -79,6 +83,8 @@ impl Wait {
         match self {
             Self::Busy => "the session is busy",
             Self::LaneFull => "its lane is full",
+            Self::NoWorker => "no worker is connected",
+            Self::WorkersBusy => "every worker is busy",
             Self::QuietWindow => "waiting for a pause in the messages",
             Self::Incompatible => "the run has another route or other permissions",
             Self::NotSteerable => "the run takes no steering",

@@ -16,7 +16,7 @@ use tokio::sync::{oneshot, watch};
 
 use crate::{
     BoxError, Error, Input, RunContext, RunId, Runtime, SessionKey, Steerability,
-    runtime::{Link, Note, Step, StepAnswer},
+    runtime::{Booking, Link, Note, Step, StepAnswer},
     script::puppets::Wings,
 };
 
@@ -93,6 +93,10 @@ impl Runtime for Watched {
 
     fn steerability(&self, input: &Input) -> Steerability {
         self.runtime.steerability(input)
+    }
+
+    fn book(&self, session: &SessionKey) -> Option<Box<dyn Booking>> {
+        self.runtime.book(session)
     }
 }
 

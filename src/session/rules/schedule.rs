@@ -65,11 +65,14 @@ impl Decision<'_> {
     fn standing(&self, index: usize, head: Option<usize>) -> (InputState, Option<Wait>) {
         let entry = &self.state.inbox[index];
         let is_head = head == Some(index);
-        let slot_is_sought = matches!(self.facts.slot, Slot::Waiting { .. });
+        let start_waits = match self.facts.slot {
+            Slot::Waiting { why, .. } => Some(why),
+            _ => None,
+        };
         // The run that a steer would enter: the active one, or the one that waits for its slot.
         let target = match (&self.state.run, head.map(|head| &self.state.inbox[head])) {
             (Some(run), _) => Some((&run.lead, run.steerability)),
-            (None, Some(head)) if slot_is_sought && !is_head => {
+            (None, Some(head)) if start_waits.is_some() && !is_head => {
                 Some((&head.input, head.steerability))
             }
             (None, _) => None,
@@ -85,7 +88,7 @@ impl Decision<'_> {
                 _ if !entry.input.is_compatible(lead) => Wait::Incompatible,
                 _ => return (InputState::Steering, None),
             },
-            None if is_head && slot_is_sought => Wait::LaneFull,
+            None if is_head && let Some(why) = start_waits => why,
             None if self.state.free_since.is_some() => Wait::QuietWindow,
             _ => Wait::Busy,
         };

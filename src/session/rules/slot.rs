@@ -8,7 +8,7 @@ use std::{
 use super::{Effect, Rules, inbox::Entry};
 use crate::{
     lane::SeatNews,
-    types::{EventKind, LaneName},
+    types::{EventKind, LaneName, Wait},
 };
 
 /// A wait for a slot that is longer than this is reported.
@@ -38,6 +38,7 @@ pub(super) enum Slot {
     Waiting {
         claim: Claim,
         since: Instant,
+        why: Wait,
     },
     Held {
         claim: Claim,
@@ -67,13 +68,27 @@ impl Rules {
         if let Some(live) = &mut self.facts.live {
             return live.set_seated(news == SeatNews::Granted, now);
         }
-        self.facts.slot = match (std::mem::take(&mut self.facts.slot), news) {
-            (Slot::Asked { claim, since }, SeatNews::Waiting) => Slot::Waiting { claim, since },
-            (Slot::Asked { claim, since } | Slot::Waiting { claim, since }, SeatNews::Granted) => {
-                self.report_wait(&claim, now - since);
-                Slot::Held { claim }
-            }
-            (slot, _) => slot,
+        match news {
+            SeatNews::Granted => self.turn_news(Ok(()), now),
+            SeatNews::Waiting => self.turn_news(Err(Wait::LaneFull), now),
+            SeatNews::Parked => self.drive(now),
+        }
+    }
+
+    /// Takes the news that the next turn may start, or why it may not.
+    pub fn turn_news(&mut self, news: Result<(), Wait>, now: Instant) {
+        let is_for_worker =
+            matches!(self.facts.slot, Slot::Waiting { why, .. } if why != Wait::LaneFull);
+        self.facts.slot = match std::mem::take(&mut self.facts.slot) {
+            Slot::Asked { claim, since } | Slot::Waiting { claim, since, .. } => match news {
+                Err(why) => Slot::Waiting { claim, since, why },
+                Ok(()) if is_for_worker => Slot::Held { claim },
+                Ok(()) => {
+                    self.report_wait(&claim, now - since);
+                    Slot::Held { claim }
+                }
+            },
+            slot => slot,
         };
         self.drive(now);
     }

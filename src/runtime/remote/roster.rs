@@ -1,0 +1,181 @@
+//! Pairs sessions that need a worker with workers that ask for a run.
+//!
+//! Both sides go in order of arrival, as far as each worker's reach allows. After every call, no
+//! free worker could serve a session that waits.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use crate::{
+    runtime::booking::Listener,
+    types::{Confinement, SessionKey, Wait},
+};
+
+/// A place in either line. The lowest goes first.
+pub(super) type Ticket = i64;
+
+/// The sessions that a worker serves.
+#[derive(PartialEq)]
+pub(crate) struct Reach {
+    pub agents: Vec<String>,
+    pub confinement: Confinement,
+}
+
+impl Reach {
+    fn covers(&self, key: &SessionKey) -> bool {
+        self.agents.iter().any(|agent| agent == key.agent()) && self.confinement.allows(key)
+    }
+}
+
+struct Wish {
+    session: SessionKey,
+    tell: Listener,
+    why: Wait,
+}
+
+struct Claim<W> {
+    reach: Arc<Reach>,
+    /// Whom it is set aside for.
+    booked: Option<(Ticket, SessionKey)>,
+    worker: W,
+}
+
+type Occupied = HashMap<SessionKey, Option<Ticket>>;
+
+pub(super) struct Roster<W> {
+    /// The sessions that wait, by agent, so that one agent's backlog costs other workers nothing.
+    lines: HashMap<String, BTreeMap<Ticket, Wish>>,
+    claims: BTreeMap<Ticket, Claim<W>>,
+    /// The reaches of the workers that are connected, free or not, and how many have each.
+    present: Vec<(Arc<Reach>, usize)>,
+    /// The sessions that a worker may be working in, which can outlast the run. Each has the
+    /// ticket with which it has asked for another worker meanwhile.
+    occupied: Occupied,
+}
+
+impl<W> Default for Roster<W> {
+    fn default() -> Self {
+        let (lines, claims, present, occupied) = Default::default();
+        Self { lines, claims, present, occupied }
+    }
+}
+
+/// The sessions' side.
+impl<W> Roster<W> {
+    pub fn seek(&mut self, ticket: Ticket, session: &SessionKey, tell: Listener) {
+        if let Some(claim) = self.free_for(session).and_then(|free| self.claims.get_mut(&free)) {
+            claim.booked = Some((ticket, session.clone()));
+            return tell(Ok(()));
+        }
+        let why = why_not(&self.present, &self.occupied, session);
+        tell(Err(why));
+        self.occupied.get_mut(session).into_iter().for_each(|next| *next = Some(ticket));
+        let line = self.lines.entry(session.agent().into()).or_default();
+        line.insert(ticket, Wish { session: session.clone(), tell, why });
+    }
+
+    pub fn waive(&mut self, ticket: Ticket, session: &SessionKey) {
+        if self.lines.get_mut(session.agent()).and_then(|line| line.remove(&ticket)).is_none()
+            && let Some(claim) = self.booked(|(by, _)| *by == ticket)
+        {
+            self.employ(claim);
+        }
+    }
+
+    /// Takes the worker that is set aside for the session, or else any that is free. The session
+    /// gets no other until [`Self::vacate`].
+    pub fn occupy(&mut self, session: &SessionKey) -> Option<W> {
+        let claim = self.booked(|(_, by)| by == session).or_else(|| self.free_for(session))?;
+        self.occupied.insert(session.clone(), None);
+        self.claims.remove(&claim).map(|claim| claim.worker)
+    }
+
+    pub fn vacate(&mut self, session: &SessionKey) {
+        if let Some(ticket) = self.occupied.remove(session).flatten()
+            && let Some(wish) =
+                self.lines.get_mut(session.agent()).and_then(|it| it.remove(&ticket))
+        {
+            self.seek(ticket, session, wish.tell);
+        }
+    }
+
+    fn booked(&self, fits: impl Fn(&(Ticket, SessionKey)) -> bool) -> Option<Ticket> {
+        let found = self.claims.iter().find(|(_, claim)| claim.booked.as_ref().is_some_and(&fits));
+        found.map(|(ticket, _)| *ticket)
+    }
+
+    fn free_for(&self, session: &SessionKey) -> Option<Ticket> {
+        let fits = |claim: &Claim<W>| claim.booked.is_none() && claim.reach.covers(session);
+        let found = self.claims.iter().find(|(_, claim)| fits(claim));
+        found.filter(|_| !self.occupied.contains_key(session)).map(|(ticket, _)| *ticket)
+    }
+}
+
+/// The workers' side.
+impl<W> Roster<W> {
+    pub fn claim(&mut self, ticket: Ticket, reach: Arc<Reach>, worker: W) {
+        self.claims.insert(ticket, Claim { reach, booked: None, worker });
+        self.employ(ticket);
+    }
+
+    pub fn withdraw(&mut self, ticket: Ticket) -> Option<W> {
+        self.claims.remove(&ticket).map(|claim| claim.worker)
+    }
+
+    pub fn arrive(&mut self, reach: &Arc<Reach>) {
+        match self.present.iter_mut().find(|(known, _)| known == reach) {
+            Some((_, count)) => *count += 1,
+            None => {
+                self.present.push((reach.clone(), 1));
+                self.explain();
+            }
+        }
+    }
+
+    pub fn leave(&mut self, reach: &Arc<Reach>) {
+        let Some(at) = self.present.iter().position(|(known, _)| known == reach) else { return };
+        self.present[at].1 -= 1;
+        if self.present[at].1 == 0 {
+            self.present.swap_remove(at);
+            self.explain();
+        }
+    }
+
+    /// Sets a claim aside for the first session that it can serve, or for none.
+    fn employ(&mut self, ticket: Ticket) {
+        let Some(claim) = self.claims.get_mut(&ticket) else { return };
+        let fits = |wish: &Wish| {
+            claim.reach.covers(&wish.session) && !self.occupied.contains_key(&wish.session)
+        };
+        let first_of = |agent| {
+            let (at, _) = self.lines.get(agent)?.iter().find(|(_, wish)| fits(wish))?;
+            Some((*at, agent))
+        };
+        let first = claim.reach.agents.iter().filter_map(first_of).min();
+        let wish = first.and_then(|(at, agent)| self.lines.get_mut(agent)?.remove_entry(&at));
+        claim.booked = wish.map(|(at, wish)| {
+            (wish.tell)(Ok(()));
+            (at, wish.session)
+        });
+    }
+
+    /// Tells each session whose reason to wait has changed.
+    fn explain(&mut self) {
+        for wish in self.lines.values_mut().flat_map(BTreeMap::values_mut) {
+            let why = why_not(&self.present, &self.occupied, &wish.session);
+            if std::mem::replace(&mut wish.why, why) != why {
+                (wish.tell)(Err(why));
+            }
+        }
+    }
+}
+
+fn why_not(present: &[(Arc<Reach>, usize)], occupied: &Occupied, session: &SessionKey) -> Wait {
+    match present.iter().any(|(reach, _)| reach.covers(session)) {
+        _ if occupied.contains_key(session) => Wait::Stopping,
+        true => Wait::WorkersBusy,
+        false => Wait::NoWorker,
+    }
+}

@@ -1,0 +1,174 @@
+//! What the runs and the workers' calls share: the roster and the leases.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot};
+
+use super::{
+    lease::{Job, Lease, Stage},
+    roster::{Reach, Roster, Ticket},
+    wire::LeaseId,
+};
+use crate::{
+    config::Config,
+    runtime::{Booking, RunContext, booking::Listener},
+    types::{Caller, Error, SessionKey},
+};
+
+/// A worker still counts as connected for this long after an answer, when its next claim is due.
+const BETWEEN_CLAIMS: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(crate) struct Workers {
+    roster: Mutex<Roster<Claimant>>,
+    leases: Mutex<Leases>,
+    tickets: AtomicI64,
+}
+
+#[derive(Default)]
+struct Leases {
+    open: HashMap<LeaseId, Arc<Lease>>,
+    /// Kept for the length of a lease, so that a repeated finish has the same answer.
+    finished: HashSet<LeaseId>,
+}
+
+/// A worker whose claim is open.
+struct Claimant {
+    principal: Arc<str>,
+    reach: Arc<Reach>,
+    config: Arc<Config>,
+    to: oneshot::Sender<LeaseId>,
+}
+
+/// Runs its closure when it is dropped.
+type Guard = Box<dyn Send + Sync>;
+
+struct OnDrop<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}
+
+/// The workers' side.
+impl Workers {
+    /// Waits for a run to be offered, for as long as a call is held.
+    pub async fn claim(
+        self: &Arc<Self>,
+        by: &Caller,
+        reach: Reach,
+        config: Arc<Config>,
+    ) -> Option<LeaseId> {
+        let (reach, (to, mut offer)) = (Arc::new(reach), oneshot::channel());
+        let (ticket, hold) = (self.tickets.fetch_add(1, Relaxed), config.workers.hold());
+        let claimant =
+            Claimant { principal: by.owner.principal.clone(), reach: reach.clone(), config, to };
+        self.roster.lock().claim(ticket, reach.clone(), claimant);
+        let open = OnDrop(|| _ = self.roster.lock().withdraw(ticket));
+        let presence = self.attend(reach);
+        if let Ok(offered) = tokio::time::timeout(hold, &mut offer).await {
+            return offered.ok();
+        }
+        drop(open);
+        tokio::spawn(linger(presence));
+        offer.await.ok()
+    }
+
+    /// The lease, if it is the caller's and is not over.
+    pub fn lease(&self, id: LeaseId, by: &Caller) -> Result<Arc<Lease>, Error> {
+        let lease = self.leases.lock().open.get(&id).cloned();
+        lease.filter(|lease| lease.is_for(by)).ok_or_else(Lease::is_over)
+    }
+
+    pub fn has_finished(&self, id: LeaseId) -> bool {
+        self.leases.lock().finished.contains(&id)
+    }
+
+    fn attend(self: &Arc<Self>, reach: Arc<Reach>) -> Guard {
+        self.roster.lock().arrive(&reach);
+        let workers = self.clone();
+        Box::new(OnDrop(move || workers.roster.lock().leave(&reach)))
+    }
+}
+
+/// The runs' side.
+impl Workers {
+    pub(super) fn place_in_line(self: &Arc<Self>, session: &SessionKey) -> Place {
+        let ticket = self.tickets.fetch_add(1, Relaxed);
+        Place { workers: self.clone(), session: session.clone(), ticket }
+    }
+
+    pub(super) fn place_in_front(self: &Arc<Self>, session: &SessionKey) -> Place {
+        let mut place = self.place_in_line(session);
+        place.ticket += Ticket::MIN;
+        place
+    }
+
+    /// Offers the run to a worker, if one is free for it.
+    pub(super) fn offer(
+        self: &Arc<Self>,
+        run: &RunContext,
+    ) -> Option<(Arc<Lease>, mpsc::Receiver<Job>)> {
+        let Claimant { principal, reach, config, to } = self.roster.lock().occupy(run.session())?;
+        let (workers, session) = (self.clone(), run.session().clone());
+        let occupancy = Box::new(OnDrop(move || workers.roster.lock().vacate(&session)));
+        let (lease, jobs) = Lease::new(run.clone(), principal, config, occupancy);
+        self.leases.lock().open.insert(lease.id, lease.clone());
+        tokio::spawn(self.clone().keep(lease.clone(), self.attend(reach)));
+        _ = to.send(lease.id);
+        Some((lease, jobs))
+    }
+
+    /// Times a lease. It is a task of its own because the run's may be dropped, or wait for a slot.
+    async fn keep(self: Arc<Self>, lease: Arc<Lease>, presence: Guard) {
+        let has_finished = matches!(lease.keep_time().await, Stage::Finished(_));
+        let (id, length) = (lease.id, lease.config.workers.lease);
+        drop(lease);
+        {
+            let mut leases = self.leases.lock();
+            leases.open.remove(&id);
+            leases.finished.extend(has_finished.then_some(id));
+        }
+        if has_finished {
+            linger(presence).await;
+            tokio::time::sleep(length).await;
+            self.leases.lock().finished.remove(&id);
+        }
+    }
+}
+
+async fn linger(presence: Guard) {
+    tokio::time::sleep(BETWEEN_CLAIMS).await;
+    drop(presence);
+}
+
+pub(super) struct Place {
+    workers: Arc<Workers>,
+    session: SessionKey,
+    ticket: Ticket,
+}
+
+impl Booking for Place {
+    fn seek(&self, tell: Listener) {
+        self.workers.roster.lock().seek(self.ticket, &self.session, tell);
+    }
+
+    fn waive(&self) {
+        self.workers.roster.lock().waive(self.ticket, &self.session);
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.waive();
+    }
+}
