@@ -20,3 +20,4 @@ mod tasks;
 mod terminal;
 mod upkeep;
 mod webhook;
+mod workers;

@@ -20,3 +20,5 @@ mod spans;
 mod store;
 mod support;
 mod tasks;
+#[cfg(all(feature = "remote", feature = "script"))]
+mod workers;
