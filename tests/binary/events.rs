@@ -26,8 +26,9 @@ impl Events {
         let frame = self.0.next().await?;
         let mut event: Value = serde_json::from_str(&frame.data.unwrap()).unwrap();
         assert_eq!(frame.id, event.get("seq").map(Value::to_string));
-        if let Some(name) = frame.event {
-            event["type"] = name.into();
+        match frame.event {
+            Some(name) => event["type"] = name.into(),
+            None => assert_eq!(crate::schema::validate_as("Event", &event), Ok(()), "{event}"),
         }
         Some(event)
     }

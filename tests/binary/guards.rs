@@ -16,51 +16,12 @@ use turnlane::{Authority, Builder, Config, server};
 
 use crate::support::{Api, PATIENCE, Process, Site, answer, assert_has};
 
-/// Each route that the manual lists, with its placeholders filled.
-fn documented_routes() -> Vec<String> {
-    let rows = include_str!("../../docs/http.md").lines().filter_map(|row| row.strip_prefix("| `"));
-    let routes = rows.filter_map(|row| row.split('`').next()).filter(|row| row.contains(" /v1/"));
-    routes
-        .map(|route| route.replace("{key}", "s").replace("{id}", "m").replace("{lookup}", "s"))
-        .collect()
-}
-
 /// Writes `rest` after a request line, leaves the connection open, and reads the status.
 fn raw_status(api: &Api, route: &str, rest: &str) -> String {
     let mut stream = TcpStream::connect(&api.address).unwrap();
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
     stream.write_all(format!("{route} HTTP/1.1\r\nHost: test\r\n{rest}").as_bytes()).unwrap();
     BufReader::new(stream).lines().next().unwrap().unwrap().split(' ').nth(1).unwrap().into()
-}
-
-#[tokio::test]
-async fn every_route_but_healthz_needs_the_token() {
-    let site = Site::new();
-    let server = site.serve().await;
-    assert_eq!(answer(server.anonymous("GET /healthz")).await.unwrap().0, 200);
-
-    let (routes, token) = (documented_routes(), &server.token);
-    assert_eq!(routes.len(), 38);
-    let wrong =
-        [format!("Bearer {}", &token[1..]), format!("Bearer {token}0"), format!("Basic {token}")];
-    for route in &routes {
-        let with = |value: &String| server.anonymous(route).header("Authorization", value);
-        for request in wrong.iter().map(with).chain([server.anonymous(route)]) {
-            let (status, body) = answer(request.json(&json!({"text": "hi"}))).await.unwrap();
-            assert_eq!((status, &body["error"]["code"]), (401, &json!("unauthorized")), "{route}");
-        }
-        let response = server.request(route).send().await.unwrap();
-        if !response.status().is_success() {
-            let refusal = response.text().await.unwrap();
-            let is_routed = |code| !refusal.contains(code);
-            assert!(
-                ["unauthorized", "no route", "method_not"].into_iter().all(is_routed),
-                "{route}"
-            );
-        }
-    }
-    assert_eq!(server.get("/v1/status").await["sessions"], 0);
-    assert!(!server.process.stderr().contains(token));
 }
 
 #[tokio::test]

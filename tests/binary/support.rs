@@ -14,7 +14,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::{NamedTempFile, TempDir};
 
-use crate::model::Model;
+use crate::{model::Model, schema};
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_turnlane");
 
@@ -125,7 +125,9 @@ impl Site {
         let token = fs::read_to_string(self.state().join("token")).unwrap_or_default();
         let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE);
         let http = builder.pool_max_idle_per_host(0).build().unwrap();
-        Server { process, api: Api { address, token: token.trim().into(), http } }
+        let api = Api { address, token: token.trim().into(), http };
+        schema::fetch(&api).await;
+        Server { process, api }
     }
 
     /// Leaves what a crash does: in session `main`, `run` with a run, and `ids` waiting.
@@ -265,10 +267,13 @@ impl Api {
         self.anonymous(route).bearer_auth(&self.token)
     }
 
-    /// A `null` body is none at all.
+    /// A `null` body is none at all. The answer must fit the OpenAPI document.
     pub async fn call(&self, route: &str, body: Value) -> (u16, Value) {
         let request = self.request(route);
-        answer(if body.is_null() { request } else { request.json(&body) }).await.unwrap()
+        let request = if body.is_null() { request } else { request.json(&body) };
+        let (status, answer) = answer(request).await.unwrap();
+        schema::Operation::of(route).inspect(|operation| operation.check(status, &answer));
+        (status, answer)
     }
 
     pub async fn expect(&self, status: u16, route: &str, body: Value) -> Value {

@@ -1,0 +1,213 @@
+//! Clients that send too much, too slowly, or do not read. Memory is read from `/proc`.
+#![cfg(target_os = "linux")]
+
+use std::{
+    fs,
+    io::{BufRead, BufReader, Read, Write},
+    net::TcpStream,
+};
+
+use rustix::process::{Resource, Rlimit, getrlimit, prlimit, setrlimit};
+use serde_json::{Value, json};
+
+use crate::support::{PATIENCE, Server, Site, answer, assert_has, eventually};
+
+const MIB: usize = 1 << 20;
+const SEND: &str = "POST /v1/sessions/s/messages";
+
+impl Server {
+    /// A figure from its `/proc` status, in bytes.
+    fn memory(&self, name: &str) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.child.id()));
+        let status = status.unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+        1024 * line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap()
+    }
+
+    fn sockets(&self) -> usize {
+        let files = fs::read_dir(format!("/proc/{}/fd", self.process.child.id())).unwrap();
+        let targets = files.filter_map(|file| fs::read_link(file.ok()?.path()).ok());
+        targets.filter(|target| target.to_string_lossy().starts_with("socket:")).count()
+    }
+
+    /// Opens a connection and writes the head of a request.
+    fn begin(&self, route: &str, body_length: usize) -> TcpStream {
+        let mut stream = TcpStream::connect(&self.address).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        let head = format!(
+            "{route} HTTP/1.1\r\nHost: {}\r\nAuthorization: Bearer {}\r\n\
+             Content-Length: {body_length}\r\n\r\n",
+            self.address, self.token
+        );
+        stream.write_all(head.as_bytes()).unwrap();
+        stream
+    }
+}
+
+fn status(stream: &TcpStream) -> u16 {
+    let line = BufReader::new(stream).lines().next().unwrap().unwrap();
+    line.split(' ').nth(1).unwrap().parse().unwrap()
+}
+
+#[tokio::test]
+async fn bodies_that_would_balloon_are_refused_under_a_memory_cap() {
+    let site = Site::new();
+    let server = site.serve().await;
+    server.ask("warm", json!({"text": "up"})).await;
+    // Parsed, the first of these alone would take over a gibibyte.
+    let cap = Some((server.memory("VmData") + 256 * MIB) as u64);
+    let limit = Rlimit { current: cap, maximum: cap };
+    prlimit(Some(server.process.pid()), Resource::Data, limit).unwrap();
+    let before = server.memory("VmHWM");
+
+    let with = |field: &str, value: String| format!(r#"{{"text":"hi","{field}":{value}}}"#);
+    let list = |item: &str, count| format!("[{}{item}]", format!("{item},").repeat(count));
+    let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+    let file = format!(r#"[{{"mediaType":"a/b","data":"","x":{}}}]"#, list("0", MIB));
+    for (body, code, cause) in [
+        (with("context", list("[0]", 5 * MIB)), "invalid", "more than 32768 values"),
+        (with("permissions", list("\"\"", MIB)), "invalid", "more than 32768 values"),
+        (with("attachments", file), "invalid", "more than 32768 values"),
+        (with("context", nested(MIB)), "invalid", "more than 100 deep"),
+        (with("context", "{\"a\":".repeat(MIB)), "invalid", "more than 100 deep"),
+        (with("context", nested(90)), "invalid", "more than 64 deep"),
+        (with("context", list("12345", 30_000)), "too_large", "limits.context_bytes"),
+        (with("cap", "9".repeat(MIB)), "invalid", "cannot read the body"),
+        (with("mode", format!("\"{}\"", "x".repeat(4 * MIB))), "invalid", "unknown mode"),
+        (with("id", format!("\"{}", "\\".repeat(MIB + 1))), "invalid", "cannot read the body"),
+        (with("id", "\"\\ud800\"".into()), "invalid", "cannot read the body"),
+        ("\0".repeat(MIB), "invalid", "JSON object"),
+    ] {
+        let (_, refusal) = answer(server.request(SEND).body(body)).await.unwrap();
+        assert_eq!(refusal["error"]["code"], code, "{refusal}");
+        assert_has(refusal["error"]["message"].as_str().unwrap(), cause);
+    }
+    assert_eq!(status(&server.begin(SEND, 1 << 40)), 413);
+    let growth = server.memory("VmHWM") - before;
+    println!("peak memory grew by {} MiB", growth / MIB);
+    assert!(growth < 96 * MIB);
+
+    // Brackets and commas in text are only text.
+    let text = "\\\"[{,".repeat(100_000);
+    assert_eq!(server.ask("s", json!({"text": text})).await["state"], "answered");
+}
+
+#[tokio::test]
+async fn parsed_json_counts_as_what_it_takes_in_memory() {
+    let site = Site::with("limits.waiting_bytes = 1_000_000");
+    let server = site.serve().await;
+    let bulky = json!({"text": "hi", "metadata": vec![[0]; 10_000]});
+    assert!(bulky.to_string().len() < 50_000);
+    assert_has(&server.expect(429, SEND, bulky).await.to_string(), "limits.waiting_bytes");
+    server.send("s", json!({"text": "hi", "metadata": "x".repeat(50_000)})).await;
+}
+
+#[tokio::test]
+async fn a_request_that_stalls_or_trickles_is_given_up() {
+    let site = Site::with("limits.client_timeout = '1s'");
+    let server = site.serve().await;
+    let mut head = TcpStream::connect(&server.address).unwrap();
+    head.set_read_timeout(Some(PATIENCE)).unwrap();
+    head.write_all(b"GET /healthz HT").unwrap();
+    let (stalled, trickling) = (server.begin(SEND, 100), server.begin(SEND, MIB));
+    let mut writer = trickling.try_clone().unwrap();
+    std::thread::spawn(move || {
+        while writer.write_all(b" ").is_ok() {
+            std::thread::sleep(std::time::Duration::from_millis(50));
+        }
+    });
+    assert_eq!([head, stalled, trickling].each_ref().map(status), [408; 3]);
+}
+
+#[tokio::test]
+async fn uploads_share_one_budget_and_small_requests_are_outside_it() {
+    let site = Site::with("limits.reading_bytes = 100_000\nlimits.client_timeout = '10m'");
+    let server = site.serve().await;
+    let large = json!({"text": "x".repeat(20_000)});
+    let _declared_only = server.begin(SEND, 20 * MIB);
+    server.send("s", large.clone()).await;
+
+    let mut upload = server.begin(SEND, MIB);
+    upload.write_all(&vec![b' '; 105_000]).unwrap();
+    eventually("the budget to fill", async || {
+        // If this request and the upload's bytes cross, the upload is the one that is refused.
+        upload.set_nonblocking(true).unwrap();
+        if upload.peek(&mut [0]).is_ok() {
+            upload = server.begin(SEND, MIB);
+            upload.write_all(&vec![b' '; 105_000]).unwrap();
+        }
+        let (_, answer) = server.call(SEND, large.clone()).await;
+        answer.to_string().contains("limits.reading_bytes").then_some(())
+    })
+    .await;
+    server.send("s", json!({"text": "/stop"})).await;
+    drop(upload);
+    let is_taken = async || (server.call(SEND, large.clone()).await.0 == 202).then_some(());
+    eventually("the budget to be freed", is_taken).await;
+}
+
+#[tokio::test]
+async fn a_connection_past_the_limit_is_told_so_and_a_hang_up_frees_a_place() {
+    let site = Site::with("limits.connections = 3");
+    let server = site.serve().await;
+    let mut open = Vec::new();
+    eventually("three streams", async || {
+        open.extend(Some(server.begin("GET /v1/events", 0)).filter(|it| status(it) == 200));
+        (open.len() == 3).then_some(())
+    })
+    .await;
+    let mut refusal = String::new();
+    server.begin("GET /v1/status", 0).read_to_string(&mut refusal).unwrap();
+    assert!(refusal.starts_with("HTTP/1.1 429") && refusal.contains("limits.connections"));
+    open.pop();
+    let is_served = async || (server.call("GET /v1/me", Value::Null).await.0 == 200).then_some(());
+    eventually("a place", is_served).await;
+}
+
+#[tokio::test]
+async fn a_client_that_stops_reading_is_cut_off_and_holds_nobody_up() {
+    let site = Site::with("limits.client_buffer_bytes = 1_000_000\nlimits.client_timeout = '5s'");
+    let server = site.serve().await;
+    let stuck = server.begin("GET /v1/events", 0);
+    assert_eq!(status(&stuck), 200);
+    // Its end of the connection, as the kernel lists the service's.
+    let peer = format!(":{:04X} 01 ", stuck.local_addr().unwrap().port());
+    let is_connected = || fs::read_to_string("/proc/net/tcp").unwrap().contains(&peer);
+    eventually("the connection", async || is_connected().then_some(())).await;
+    let sockets = server.sockets();
+
+    for turn in 0..8 {
+        let outcome = server.ask(&turn.to_string(), json!({"text": "x".repeat(500_000)})).await;
+        assert_eq!(outcome["state"], "answered");
+    }
+    eventually("the cut", async || (!is_connected()).then_some(())).await;
+    // One connection to the model may have taken its place.
+    eventually("its socket to close", async || (server.sockets() <= sockets).then_some(())).await;
+
+    let mut again = server.events("?session=7", Some(0)).await;
+    again.until(|event| event["state"] == "answered").await;
+}
+
+#[tokio::test]
+async fn five_thousand_idle_connections_cost_under_100_mib() {
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
+    let site = Site::new();
+    let server = site.serve().await;
+    let before = server.memory("VmRSS");
+    // An event stream is the most that an idle HTTP client holds.
+    let mut streams = Vec::new();
+    for _ in 0..50 {
+        let batch: Vec<_> = (0..100).map(|_| server.begin("GET /v1/events", 0)).collect();
+        assert!(batch.iter().all(|stream| status(stream) == 200));
+        streams.extend(batch);
+    }
+    assert!(server.sockets() >= 5000);
+    let cost = server.memory("VmRSS") - before;
+    println!("5,000 connections cost {} MiB", cost / MIB);
+    assert!(cost < 100 * MIB);
+    assert_eq!(server.ask("s", json!({"text": "hi"})).await["state"], "answered");
+
+    drop(streams);
+    eventually("them to be freed", async || (server.sockets() < 50).then_some(())).await;
+}
