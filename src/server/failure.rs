@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use actix_web::{
     HttpRequest, HttpResponse, ResponseError,
-    http::{StatusCode, header},
+    http::{Method, StatusCode, header},
     web::Json,
 };
 use schemars::JsonSchema;
@@ -82,9 +82,10 @@ impl Failure {
         Self::from(Error::NotFound(cause)).error_response()
     }
 
-    pub async fn no_method(request: HttpRequest) -> HttpResponse {
+    pub async fn no_method(request: HttpRequest, allowed: Vec<Method>) -> HttpResponse {
         let cause = format!("`{}` does not take {}", request.uri().path(), request.method());
-        Self::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", cause).error_response()
+        let failure = Self::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", cause);
+        HttpResponse::MethodNotAllowed().insert_header(header::Allow(allowed)).json(failure.body())
     }
 
     pub fn body(&self) -> Value {

@@ -95,11 +95,12 @@ impl Api {
     pub fn scope(&self, prefix: &str) -> Scope {
         let mut resources = IndexMap::<_, Vec<_>>::new();
         for endpoint in routes::table() {
-            resources.entry(endpoint.path).or_default().push(endpoint.route);
+            resources.entry(endpoint.path).or_default().push((endpoint.method, endpoint.route));
         }
-        let resources = resources.into_iter().map(|(path, routes)| {
-            let resource = web::resource(path).default_service(web::to(Failure::no_method));
-            routes.into_iter().fold(resource, Resource::route)
+        let resources = resources.into_iter().map(|(path, endpoints)| {
+            let (methods, routes): (Vec<_>, Vec<_>) = endpoints.into_iter().unzip();
+            let other = web::to(move |request| Failure::no_method(request, methods.clone()));
+            routes.into_iter().fold(web::resource(path).default_service(other), Resource::route)
         });
         let guarded = web::scope("")
             .wrap(from_fn(origin::guard))

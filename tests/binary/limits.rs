@@ -24,10 +24,12 @@ impl Server {
         1024 * line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap()
     }
 
-    fn sockets(&self) -> usize {
+    /// Its open sockets, each as `socket:[<inode>]`.
+    fn sockets(&self) -> Vec<String> {
         let files = fs::read_dir(format!("/proc/{}/fd", self.process.child.id())).unwrap();
         let targets = files.filter_map(|file| fs::read_link(file.ok()?.path()).ok());
-        targets.filter(|target| target.to_string_lossy().starts_with("socket:")).count()
+        let names = targets.map(|target| target.to_string_lossy().into_owned());
+        names.filter(|name| name.starts_with("socket:")).collect()
     }
 
     /// Opens a connection and writes the head of a request.
@@ -98,8 +100,12 @@ async fn parsed_json_counts_as_what_it_takes_in_memory() {
     let server = site.serve().await;
     let bulky = json!({"text": "hi", "metadata": vec![[0]; 10_000]});
     assert!(bulky.to_string().len() < 50_000);
+    server.hold("s").await;
+    for _ in 0..3 {
+        server.send("s", json!({"text": "hi", "metadata": "x".repeat(50_000)})).await;
+    }
+    server.send("s", bulky.clone()).await;
     assert_has(&server.expect(429, SEND, bulky).await.to_string(), "limits.waiting_bytes");
-    server.send("s", json!({"text": "hi", "metadata": "x".repeat(50_000)})).await;
 }
 
 #[tokio::test]
@@ -170,19 +176,21 @@ async fn a_client_that_stops_reading_is_cut_off_and_holds_nobody_up() {
     let server = site.serve().await;
     let stuck = server.begin("GET /v1/events", 0);
     assert_eq!(status(&stuck), 200);
-    // Its end of the connection, as the kernel lists the service's.
-    let peer = format!(":{:04X} 01 ", stuck.local_addr().unwrap().port());
-    let is_connected = || fs::read_to_string("/proc/net/tcp").unwrap().contains(&peer);
-    eventually("the connection", async || is_connected().then_some(())).await;
-    let sockets = server.sockets();
+    let (theirs, ours) = (stuck.peer_addr().unwrap().port(), stuck.local_addr().unwrap().port());
+    let ends = format!(":{theirs:04X} 0100007F:{ours:04X} 01 ");
+    let socket = eventually("the service's end of the connection", async || {
+        let table = fs::read_to_string("/proc/net/tcp").unwrap();
+        let row = table.lines().find(|row| row.contains(&ends))?;
+        Some(format!("socket:[{}]", row.split_whitespace().nth(9)?))
+    });
+    let socket = socket.await;
+    assert!(server.sockets().contains(&socket));
 
     for turn in 0..8 {
         let outcome = server.ask(&turn.to_string(), json!({"text": "x".repeat(500_000)})).await;
         assert_eq!(outcome["state"], "answered");
     }
-    eventually("the cut", async || (!is_connected()).then_some(())).await;
-    // One connection to the model may have taken its place.
-    eventually("its socket to close", async || (server.sockets() <= sockets).then_some(())).await;
+    eventually("the cut", async || (!server.sockets().contains(&socket)).then_some(())).await;
 
     let mut again = server.events("?session=7", Some(0)).await;
     again.until(|event| event["state"] == "answered").await;
@@ -202,12 +210,12 @@ async fn five_thousand_idle_connections_cost_under_100_mib() {
         assert!(batch.iter().all(|stream| status(stream) == 200));
         streams.extend(batch);
     }
-    assert!(server.sockets() >= 5000);
+    assert!(server.sockets().len() >= 5000);
     let cost = server.memory("VmRSS") - before;
     println!("5,000 connections cost {} MiB", cost / MIB);
     assert!(cost < 100 * MIB);
     assert_eq!(server.ask("s", json!({"text": "hi"})).await["state"], "answered");
 
     drop(streams);
-    eventually("them to be freed", async || (server.sockets() < 50).then_some(())).await;
+    eventually("them to be freed", async || (server.sockets().len() < 50).then_some(())).await;
 }

@@ -12,7 +12,9 @@ static DOCUMENT: OnceLock<Value> = OnceLock::new();
 
 pub async fn fetch(api: &Api) {
     if DOCUMENT.get().is_none() {
-        _ = DOCUMENT.set(answer(api.anonymous("GET /openapi.json")).await.unwrap().1);
+        let (status, document) = answer(api.anonymous("GET /openapi.json")).await.unwrap();
+        assert_eq!(status, 200);
+        _ = DOCUMENT.set(document);
     }
 }
 

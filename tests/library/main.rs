@@ -15,6 +15,7 @@ mod nesting;
 mod openai;
 mod peers;
 mod races;
+mod reach;
 mod service;
 mod spans;
 mod store;
