@@ -70,9 +70,11 @@ async fn every_route_needs_its_scope() {
     let (public, guarded): (Vec<_>, Vec<_>) = operations().partition(Operation::is_public);
     assert!(guarded.len() >= 40);
     // What is public is listed here, so that no route becomes so by mistake.
-    for operation in &public {
-        assert!(["GET /healthz", "GET /openapi.json"].contains(&&*operation.route));
-        assert_eq!(answer(server.anonymous(&operation.route)).await.unwrap().0, 200);
+    let open = ["GET /healthz", "GET /openapi.json", "GET /v1/page", "POST /v1/page/passes"];
+    for Operation { route, .. } in &public {
+        assert!(open.contains(&&**route), "{route}");
+        let status = answer(server.anonymous(route)).await.unwrap().0;
+        assert_eq!(status, if route.starts_with("GET ") { 200 } else { 401 }, "{route}");
     }
     for operation in &guarded {
         let route = operation.route.replace(['{', '}'], "");
@@ -82,9 +84,13 @@ async fn every_route_needs_its_scope() {
             assert_eq!((status, &body["error"]["code"]), (401, &json!("unauthorized")), "{route}");
         }
         let needed = operation.scope();
-        let is_for_workers = route.contains(" /v1/workers/");
-        assert!(needed != Some("worker") || is_for_workers, "{route}");
-        assert!(needed != Some("read") || route.starts_with("GET "), "{route}");
+        let fits = match needed {
+            None => route == "GET /v1/me",
+            Some("worker") => route.starts_with("POST /v1/leases"),
+            Some("read") => route.starts_with("GET ") || route == "POST /v1/page/links",
+            Some(_) => true,
+        };
+        assert!(fits, "{route} needs only {needed:?}");
         for (scope, _) in scopes.iter().filter(|(scope, _)| needed.is_some_and(|it| it != *scope)) {
             let (status, refusal) = server.as_token(scope).probe(operation, "s").await;
             assert_eq!(status, 403, "{route} with {scope}: {refusal}");
