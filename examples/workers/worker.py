@@ -19,14 +19,14 @@ class Stop(Exception):
     """The run was aborted, or its lease is lost."""
 
 
-def post(path: str, body: object, patience: float = 30) -> Any:
+def post(path: str, body: object, patience: float = 30) -> dict[str, Any]:
     """Repeats a call until it has an answer. Every call is safe to repeat."""
     request, heard = Request(URL + path, json.dumps(body).encode(), HEADERS), time.monotonic()
     while (left := heard + patience - time.monotonic()) > 0:
         try:
             with urlopen(request, timeout=left) as response:
                 if response.status == 200:
-                    return json.load(response)
+                    return dict(json.load(response))
                 heard = time.monotonic()
         except (OSError, HTTPException) as error:
             if isinstance(error, HTTPError) and error.code < 429:
@@ -35,7 +35,7 @@ def post(path: str, body: object, patience: float = 30) -> Any:
     raise Stop
 
 
-def work(lease: str, run: Any) -> str:
+def work(lease: str, run: dict[str, Any]) -> str:
     numbers, stopped, patience = itertools.count(1), threading.Event(), run["leaseMs"] / 2000
 
     def watch() -> None:
@@ -43,8 +43,8 @@ def work(lease: str, run: Any) -> str:
             post(f"/{lease}/heartbeat", {}, patience)
         stopped.set()
 
-    def step(kind: str, **fields: object) -> Any:
-        return post(f"/{lease}/steps/{next(numbers)}", {"type": kind, **fields})["steers"]
+    def step(kind: str, **fields: object) -> list[Any]:
+        return list(post(f"/{lease}/steps/{next(numbers)}", {"type": kind, **fields})["steers"])
 
     threading.Thread(target=watch, daemon=True).start()
     messages, answer = [run["prompt"]], ""

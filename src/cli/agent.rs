@@ -15,7 +15,9 @@ use super::{
 };
 use crate::{
     config::Config,
-    types::{EventKind, InputState, InputStatus, NewInput, Question, RunId, SessionKey, TaskLink},
+    types::{
+        EventKind, InputState, InputStatus, NewInput, Question, RunId, SessionKey, TaskLink, Wait,
+    },
 };
 
 pub(super) async fn run(
@@ -51,6 +53,9 @@ async fn converse(
     let (events, signals) = (service.events(key, None).await?, Signals::listen()?);
     let receipt = service.submit(key, NewInput::new(message).tracked()).await?;
     receipt.notices.iter().for_each(|notice| output::aside(&format!("note: {notice}")));
+    if let Some(why @ Wait::NoWorker) = receipt.status.reason {
+        output::aside(&format!("waiting: {}", why.explain()));
+    }
     let mut attendant = Attendant {
         service,
         key,

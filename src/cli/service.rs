@@ -187,6 +187,12 @@ impl Service {
                 let path = ["sessions", key.as_str(), "messages"];
                 client::read(client.request(Method::POST, &path, &[])?.json(&input)).await?
             }
+            Self::Embedded(handle) if handle.is_remote(key) => {
+                bail!(
+                    "agent `{}` runs on remote workers; start `turnlane serve` for them to reach",
+                    key.agent()
+                )
+            }
             Self::Embedded(handle) => handle.submit(key, input).await?,
             Self::Stored(..) => bail!(NOT_RUNNING),
         })

@@ -128,12 +128,16 @@ pub(crate) fn assemble(
         directory,
         stop.clone(),
     );
+    #[cfg(feature = "remote")]
+    let workers = builder.workers.clone();
     let has_stopped = stopped.clone().drop_guard();
     actix_rt::spawn(async move {
         let directory = tending.await;
         // The next process may resume what a child holds, so it waits for the children too.
         #[cfg(feature = "process")]
         builder.programs.close().await;
+        #[cfg(feature = "remote")]
+        builder.workers.all_stopped().await;
         drop((directory, has_stopped));
     });
     Ok(Handle::new(Service {
@@ -142,7 +146,7 @@ pub(crate) fn assemble(
         tasks,
         scheduler,
         #[cfg(feature = "remote")]
-        workers: builder.workers,
+        workers,
         reloader,
         _stop_on_drop: stop.clone().drop_guard(),
         stop,
@@ -196,6 +200,8 @@ impl Handle {
     pub(crate) async fn recover(&self) -> Result<(), Error> {
         let sessions = &self.service.sessions;
         let unfinished = sessions.store.read(|db| db.unfinished_sessions()).await?;
+        #[cfg(feature = "remote")]
+        self.mind_old_workers(&unfinished).await?;
         stream::iter(unfinished)
             .map(|key| async move { sessions.request(&key, Settled).await })
             .buffer_unordered(RECOVERIES_AT_ONCE)

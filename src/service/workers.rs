@@ -4,20 +4,20 @@ use std::sync::Arc;
 
 use super::Handle;
 use crate::{
+    config::Config,
     runtime::remote::{
         NAME, Reach,
         wire::{Assignment, Done, Finish, LeaseId, Step},
     },
-    types::{Error, names},
+    types::{Error, SessionKey, names},
 };
 
 impl Handle {
     /// Waits a while for a run of one of `agents`, or with none, of any that the caller reaches.
     pub(crate) async fn claim(&self, agents: Vec<String>) -> Result<Option<LeaseId>, Error> {
         let (config, confinement) = (self.config(), self.caller.confinement.clone());
-        let remote = config.agents.iter().filter(|(_, it)| it.runtime.as_deref() == Some(NAME));
-        let mut known: Vec<_> = remote.map(|(name, _)| name.clone()).collect();
-        known.retain(|name| confinement.allows_agent(name));
+        let may_serve = |name: &&String| is_remote(&config, name) && confinement.allows_agent(name);
+        let mut known: Vec<_> = config.agents.keys().filter(may_serve).cloned().collect();
         if let Some(name) = agents.iter().find(|name| !known.contains(name)) {
             return Err(Error::Invalid(names::unknown("remote agent", name, &known)));
         }
@@ -52,9 +52,25 @@ impl Handle {
     }
 
     pub(crate) fn finish_run(&self, id: LeaseId, finish: Finish) -> Result<(), Error> {
-        match self.service.workers.lease(id, &self.caller) {
-            Err(_) if self.service.workers.has_finished(id) => Ok(()),
-            lease => lease?.finish(finish),
-        }
+        self.service.workers.finish(id, &self.caller, finish)
     }
+
+    pub(crate) fn is_remote(&self, key: &SessionKey) -> bool {
+        is_remote(&self.config(), key.agent())
+    }
+
+    /// Workers outlive the service, so one may still be on a run that a crash cut off.
+    pub(super) async fn mind_old_workers(&self, unfinished: &[SessionKey]) -> Result<(), Error> {
+        let keys: Vec<_> = unfinished.iter().filter(|key| self.is_remote(key)).cloned().collect();
+        let runs = self.all_sessions().store.read(move |db| {
+            keys.into_iter().map(|key| Ok((db.open_run(&key)?, key))).collect::<Result<Vec<_>, _>>()
+        });
+        let cut_off = runs.await?.into_iter().filter_map(|(run, key)| Some((run?, key)));
+        self.service.workers.reserve(cut_off, self.config().workers.lease);
+        Ok(())
+    }
+}
+
+fn is_remote(config: &Config, agent: &str) -> bool {
+    config.agents.get(agent).is_some_and(|agent| agent.runtime.as_deref() == Some(NAME))
 }

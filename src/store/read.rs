@@ -164,6 +164,16 @@ impl Reader {
         })
     }
 
+    /// The run that the session had at its last commit.
+    #[cfg(feature = "remote")]
+    pub fn open_run(&self, key: &SessionKey) -> Result<Option<RunId>, Error> {
+        self.snapshot(|db| {
+            let mut query = db.prepare_cached("SELECT run FROM sessions WHERE key = ?")?;
+            let run: Option<Json<OpenRun>> = query.query_row([key.as_str()], |row| row.get(0))?;
+            Ok(run.map(|run| run.0.id))
+        })
+    }
+
     /// The stored sessions, newest first.
     pub fn sessions(
         &self,

@@ -142,7 +142,7 @@ impl Lease {
     ) -> (Arc<Self>, mpsc::Receiver<Job>) {
         let (jobs, to_do) = mpsc::channel(STEPS_AT_ONCE);
         let lease = Self {
-            id: LeaseId::generate(),
+            id: LeaseId::generate(run.id()),
             run,
             config,
             journal: Mutex::default(),

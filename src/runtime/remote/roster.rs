@@ -84,12 +84,17 @@ impl<W> Roster<W> {
         }
     }
 
-    /// Takes the worker that is set aside for the session, or else any that is free. The session
-    /// gets no other until [`Self::vacate`].
+    /// Takes the worker that is set aside for the session, or else any that is free. It reserves the
+    /// session.
     pub fn occupy(&mut self, session: &SessionKey) -> Option<W> {
         let claim = self.booked(|(_, by)| by == session).or_else(|| self.free_for(session))?;
-        self.occupied.insert(session.clone(), None);
+        self.reserve(session);
         self.claims.remove(&claim).map(|claim| claim.worker)
+    }
+
+    /// Gives the session no worker until [`Self::vacate`].
+    pub fn reserve(&mut self, session: &SessionKey) {
+        self.occupied.insert(session.clone(), None);
     }
 
     pub fn vacate(&mut self, session: &SessionKey) {
@@ -177,5 +182,60 @@ fn why_not(present: &[(Arc<Reach>, usize)], occupied: &Occupied, session: &Sessi
         _ if occupied.contains_key(session) => Wait::Stopping,
         true => Wait::WorkersBusy,
         false => Wait::NoWorker,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use parking_lot::Mutex;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const KEYS: [&str; 4] = ["agent:a:x1", "agent:a:x2", "agent:a:y", "agent:b:x"];
+
+    fn reach(kind: usize) -> Arc<Reach> {
+        let (agents, prefix) =
+            [("a", None), ("b", None), ("ab", None), ("a", Some("agent:a:x"))][kind];
+        let confinement = Confinement::new(None, prefix).unwrap();
+        Arc::new(Reach { agents: agents.chars().map(Into::into).collect(), confinement })
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn no_worker_idles_or_doubles_up(moves in prop::collection::vec((0..6, 0..4usize), 0..80)) {
+            let (mut roster, mut working) = (Roster::default(), HashSet::new());
+            let (mut seeking, told) = (HashMap::new(), Arc::new(Mutex::new(HashMap::new())));
+            for (ticket, (kind, n)) in (0..).zip(moves) {
+                let key: SessionKey = KEYS[n].parse().unwrap();
+                match kind {
+                    0 if !seeking.contains_key(&key) => {
+                        let told = told.clone();
+                        roster.seek(ticket, &key, Box::new(move |it| _ = told.lock().insert(ticket, it)));
+                        seeking.insert(key, ticket);
+                    }
+                    1 => seeking.remove(&key).into_iter().for_each(|it| roster.waive(it, &key)),
+                    2 => roster.claim(ticket, reach(n), reach(n)),
+                    3 => _ = roster.withdraw(ticket - 1 - n as Ticket),
+                    4 if seeking.get(&key).is_some_and(|it| told.lock()[it].is_ok()) => {
+                        if let Some(worker) = roster.occupy(&key) {
+                            prop_assert!(worker.covers(&key) && working.insert(key.clone()));
+                        }
+                        roster.waive(seeking.remove(&key).unwrap(), &key);
+                    }
+                    5 if working.remove(&key) => roster.vacate(&key),
+                    _ => {}
+                }
+                for (key, ticket) in &seeking {
+                    let could_serve = |it: &Claim<_>| it.booked.is_none() && it.reach.covers(key);
+                    let must_wait = working.contains(key) || !roster.claims.values().any(could_serve);
+                    prop_assert!(told.lock()[ticket].is_ok() || must_wait);
+                }
+            }
+        }
     }
 }

@@ -21,8 +21,13 @@ use crate::{
 pub(crate) struct LeaseId(Uuid);
 
 impl LeaseId {
-    pub(super) fn generate() -> Self {
-        Self(Uuid::new_v4())
+    /// It starts as the run's id does, so a process that never issued it can tell whose it is.
+    pub(super) fn generate(run: RunId) -> Self {
+        Self(Uuid::from_u64_pair(run.0.as_u64_pair().0, Uuid::new_v4().as_u64_pair().1))
+    }
+
+    pub(super) fn is_of(self, run: RunId) -> bool {
+        self.0.as_u64_pair().0 == run.0.as_u64_pair().0
     }
 }
 

@@ -15,12 +15,12 @@ use tokio::sync::{mpsc, oneshot};
 use super::{
     lease::{Job, Lease, Stage},
     roster::{Reach, Roster, Ticket},
-    wire::LeaseId,
+    wire::{Finish, LeaseId},
 };
 use crate::{
     config::Config,
     runtime::{Booking, RunContext, booking::Listener},
-    types::{Caller, Error, SessionKey},
+    types::{Caller, Error, RunId, SessionKey},
 };
 
 /// A worker still counts as connected for this long after an answer, when its next claim is due.
@@ -38,6 +38,8 @@ struct Leases {
     open: HashMap<LeaseId, Arc<Lease>>,
     /// Kept for the length of a lease, so that a repeated finish has the same answer.
     finished: HashSet<LeaseId>,
+    /// The runs whose leases were the last process's, while their workers may be going.
+    inherited: Vec<(RunId, SessionKey, Guard)>,
 }
 
 /// A worker whose claim is open.
@@ -79,7 +81,7 @@ impl Workers {
             return offered.ok();
         }
         drop(open);
-        tokio::spawn(linger(presence));
+        tokio::spawn(keep_for(BETWEEN_CLAIMS, presence));
         offer.await.ok()
     }
 
@@ -89,8 +91,14 @@ impl Workers {
         lease.filter(|lease| lease.is_for(by)).ok_or_else(Lease::is_over)
     }
 
-    pub fn has_finished(&self, id: LeaseId) -> bool {
-        self.leases.lock().finished.contains(&id)
+    pub fn finish(&self, id: LeaseId, by: &Caller, finish: Finish) -> Result<(), Error> {
+        self.lease(id, by).and_then(|lease| lease.finish(finish)).or_else(|error| {
+            let mut leases = self.leases.lock();
+            leases
+                .inherited
+                .retain(|(run, key, _)| !(id.is_of(*run) && by.confinement.allows(key)));
+            if leases.finished.contains(&id) { Ok(()) } else { Err(error) }
+        })
     }
 
     fn attend(self: &Arc<Self>, reach: Arc<Reach>) -> Guard {
@@ -119,13 +127,44 @@ impl Workers {
         run: &RunContext,
     ) -> Option<(Arc<Lease>, mpsc::Receiver<Job>)> {
         let Claimant { principal, reach, config, to } = self.roster.lock().occupy(run.session())?;
-        let (workers, session) = (self.clone(), run.session().clone());
-        let occupancy = Box::new(OnDrop(move || workers.roster.lock().vacate(&session)));
+        let occupancy = self.vacate_on_drop(run.session().clone());
         let (lease, jobs) = Lease::new(run.clone(), principal, config, occupancy);
         self.leases.lock().open.insert(lease.id, lease.clone());
         tokio::spawn(self.clone().keep(lease.clone(), self.attend(reach)));
         _ = to.send(lease.id);
         Some((lease, jobs))
+    }
+
+    /// Gives the sessions of `runs` no worker until their old ones finish, or `length` has passed.
+    pub fn reserve(
+        self: &Arc<Self>,
+        runs: impl Iterator<Item = (RunId, SessionKey)>,
+        length: Duration,
+    ) {
+        let inherit = |(run, key): (RunId, SessionKey)| {
+            self.roster.lock().reserve(&key);
+            (run, key.clone(), self.vacate_on_drop(key))
+        };
+        let inherited: Vec<_> = runs.map(inherit).collect();
+        if !inherited.is_empty() {
+            self.leases.lock().inherited = inherited;
+            let workers = self.clone();
+            let expire = OnDrop(move || workers.leases.lock().inherited.clear());
+            tokio::spawn(keep_for(length, Box::new(expire)));
+        }
+    }
+
+    /// Waits for the workers whose runs a drain has cut off, which the next process will not know.
+    pub async fn all_stopped(&self) {
+        let leases: Vec<_> = self.leases.lock().open.values().cloned().collect();
+        for lease in leases {
+            lease.over().await;
+        }
+    }
+
+    fn vacate_on_drop(self: &Arc<Self>, session: SessionKey) -> Guard {
+        let workers = self.clone();
+        Box::new(OnDrop(move || workers.roster.lock().vacate(&session)))
     }
 
     /// Times a lease. It is a task of its own because the run's may be dropped, or wait for a slot.
@@ -139,16 +178,16 @@ impl Workers {
             leases.finished.extend(has_finished.then_some(id));
         }
         if has_finished {
-            linger(presence).await;
+            keep_for(BETWEEN_CLAIMS, presence).await;
             tokio::time::sleep(length).await;
             self.leases.lock().finished.remove(&id);
         }
     }
 }
 
-async fn linger(presence: Guard) {
-    tokio::time::sleep(BETWEEN_CLAIMS).await;
-    drop(presence);
+async fn keep_for(time: Duration, guard: Guard) {
+    tokio::time::sleep(time).await;
+    drop(guard);
 }
 
 pub(super) struct Place {

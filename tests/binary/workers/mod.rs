@@ -5,7 +5,7 @@ mod examples;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Api, Server, Site, eventually};
+use crate::support::{Api, Server, Site, assert_has, column, eventually};
 
 const SECRET: &str = "a-secret-for-the-workers-0123456789";
 
@@ -69,7 +69,7 @@ async fn a_worker_gets_the_whole_input_and_what_it_stored() {
 
     server.send("chat", json!({"text": "sure?"})).await;
     let (_, run) = take(&crew, json!({"history": 10})).await;
-    assert_eq!(crate::support::column(&run["history"], "text"), ["look", "A cat.", "sure?"]);
+    assert_eq!(column(&run["history"], "text"), ["look", "A cat.", "sure?"]);
     assert_eq!(run["value"], "t-7");
 }
 
@@ -105,4 +105,18 @@ async fn a_worker_can_finish_during_a_drain() {
 
     let server = site.serve().await;
     assert_eq!(server.input("chat", "m1").await["reply"]["text"], "Bye.");
+}
+
+#[tokio::test]
+async fn a_command_says_why_a_remote_agent_does_not_answer() {
+    let site = site("");
+    let ask = ["agent", "--message", "hello"];
+    assert_has(&site.error(&ask).await, "start `turnlane serve`");
+
+    let server = site.serve().await;
+    let (command, crew) = (site.spawn(&ask), worker(&server, "crew"));
+    command.says("no worker is connected").await;
+    let (lease, _) = take(&crew, Value::Null).await;
+    crew.expect(200, &format!("{lease}/finish"), json!({"text": "Hello."})).await;
+    assert_eq!(command.end().await.ok(), "Hello.\n");
 }
