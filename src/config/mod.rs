@@ -221,6 +221,9 @@ pub struct Limits {
     /// Events held for one slow subscriber.
     #[serde(deserialize_with = "file::positive")]
     pub subscriber_events: usize,
+    /// Requests that one gateway connection may have unanswered.
+    #[serde(deserialize_with = "file::positive")]
+    pub gateway_requests: usize,
     /// Open connections to the HTTP server.
     #[serde(deserialize_with = "file::positive")]
     pub connections: usize,
@@ -250,6 +253,7 @@ impl Default for Limits {
             waiting_per_tenant: 150_000,
             waiting_per_session: 5_000,
             subscriber_events: 4096,
+            gateway_requests: 1024,
             connections: 10_000,
             reading_bytes: 128 << 20,
             client_buffer_bytes: 16 << 20,

@@ -32,6 +32,8 @@ mod events;
 mod failure;
 pub(crate) mod flows;
 pub(crate) mod follow;
+#[cfg(feature = "gateway")]
+mod gateway;
 mod inputs;
 mod openapi;
 mod origin;
@@ -63,6 +65,8 @@ pub struct Api {
     tokens: watch::Sender<Tokens>,
     /// The bytes that count against `limits.reading_bytes`.
     reading: Arc<AtomicUsize>,
+    #[cfg(feature = "gateway")]
+    started: std::time::Instant,
 }
 
 impl Api {
@@ -77,7 +81,14 @@ impl Api {
         authenticate: impl Fn(&HttpRequest) -> Option<Authority> + Send + Sync + 'static,
     ) -> Self {
         let (tokens, reading) = Default::default();
-        Self { handle, authenticate: Arc::new(authenticate), tokens, reading }
+        Self {
+            handle,
+            authenticate: Arc::new(authenticate),
+            tokens,
+            reading,
+            #[cfg(feature = "gateway")]
+            started: std::time::Instant::now(),
+        }
     }
 
     /// Serves `handle` to those who have one of `tokens`.

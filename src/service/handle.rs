@@ -44,6 +44,13 @@ impl Handle {
         })
     }
 
+    /// A handle for the same caller, with only some of its permissions.
+    #[cfg(feature = "gateway")]
+    pub(crate) fn narrowed(&self, permissions: crate::types::Permissions) -> Result<Self, Error> {
+        let caller = self.caller.narrow(None, Some(permissions), false)?;
+        Ok(Self { service: self.service.clone(), caller })
+    }
+
     /// Stores an input and says what was done with it.
     ///
     /// If this future is dropped, the input may still have been stored. Give it an

@@ -6,8 +6,8 @@ use super::Handle;
 use crate::{
     config::Config,
     types::{
-        Error, Event, InputId, InputRecord, LaneView, Page, Paging, ServiceView, SessionKey,
-        SessionSummary, SessionView, TranscriptEntry,
+        Error, Event, InputId, InputRecord, InputStatus, LaneView, Page, Paging, ServiceView,
+        SessionKey, SessionSummary, SessionView, TranscriptEntry, text,
     },
 };
 
@@ -27,6 +27,24 @@ impl Handle {
         let mut record = self.all_sessions().store.read(move |db| db.input(&key, &id)).await?;
         self.hide_outside(&mut record);
         Ok(record)
+    }
+
+    /// Finds the caller's own input by its id, in one session or all. It is a conflict if the
+    /// caller has used that id in several.
+    pub async fn own_input(
+        &self,
+        session: Option<&str>,
+        id: impl Into<InputId>,
+    ) -> Result<(SessionKey, InputStatus), Error> {
+        let (key, id, caller) = (self.optional_key(session)?, id.into(), self.caller.clone());
+        let name = text::line(id.as_str(), 80);
+        let store = &self.all_sessions().store;
+        let mut found = store.read(move |db| db.own_inputs(&caller, key.as_ref(), &id)).await?;
+        if found.len() > 1 {
+            let fix = format!("you have an input `{name}` in several sessions; name the session");
+            return Err(Error::Conflict(fix));
+        }
+        found.pop().ok_or_else(|| Error::NotFound(format!("you have no input `{name}`")))
     }
 
     /// The inputs that are waiting, with a run, or interrupted, in one session or all. Newest first.
@@ -55,6 +73,15 @@ impl Handle {
     /// What a session is doing and what waits in it.
     pub async fn session(&self, session: impl AsRef<str>) -> Result<SessionView, Error> {
         self.all_sessions().view(&self.key(session.as_ref())?).await
+    }
+
+    /// What is stored of one session, if anything is.
+    pub async fn session_summary(
+        &self,
+        session: impl AsRef<str>,
+    ) -> Result<Option<SessionSummary>, Error> {
+        let key = self.read_key(session.as_ref())?;
+        self.all_sessions().store.read(move |db| db.session(&key)).await
     }
 
     /// The stored sessions, newest first.

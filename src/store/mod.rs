@@ -10,6 +10,7 @@ mod directory;
 mod events;
 mod files;
 mod flows;
+mod lookup;
 #[cfg(feature = "script")]
 mod manual;
 mod outbox;

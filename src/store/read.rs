@@ -39,6 +39,16 @@ fn input_record(row: &Row<'_>) -> rusqlite::Result<InputRecord> {
     })
 }
 
+/// From the columns `key, run, messages, updated_at`.
+pub(super) fn session_summary(row: &Row<'_>) -> rusqlite::Result<SessionSummary> {
+    Ok(SessionSummary {
+        key: row.get(0)?,
+        run_id: row.get::<_, Option<Json<OpenRun>>>(1)?.map(|run| run.0.id),
+        messages: row.get::<_, i64>(2)? as u64,
+        updated_at: row.get(3)?,
+    })
+}
+
 pub(super) fn input_in(
     db: &Connection,
     session: i64,
@@ -188,13 +198,7 @@ impl Reader {
             ))?;
             let before = paging.cursor.unwrap_or(i64::MAX);
             page(query.query(confined(within, &[&before]))?, paging.size(), |row| {
-                let summary = SessionSummary {
-                    key: row.get(0)?,
-                    run_id: row.get::<_, Option<Json<OpenRun>>>(1)?.map(|run| run.0.id),
-                    messages: row.get::<_, i64>(2)? as u64,
-                    updated_at: row.get(3)?,
-                };
-                Ok((summary, row.get(4)?, 0))
+                Ok((session_summary(row)?, row.get(4)?, 0))
             })
         })
     }

@@ -1,0 +1,156 @@
+//! `chat.send` and `chat.abort`.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{
+    events::{self, Chat, Closing, Voice},
+    frame::Refusal,
+    methods::{Call, Done},
+    sessions,
+};
+use crate::{
+    service::Handle,
+    types::{
+        Attachment, AttachmentSource, Disposition, Error, InputId, InputState, Mode, NewInput,
+        Receipt, RunId, SessionKey, Wait,
+    },
+};
+
+/// What `chat.send` and `agent` both take.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Send {
+    pub session_key: Option<String>,
+    agent_id: Option<String>,
+    message: Arc<str>,
+    idempotency_key: Option<InputId>,
+    queue_mode: Option<Mode>,
+    attachments: Option<Vec<File>>,
+    #[serde(default)]
+    suppress_command_interpretation: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct File {
+    mime_type: String,
+    file_name: Option<String>,
+    content: Arc<str>,
+}
+
+impl Send {
+    /// Submits the message, with whatever `base` says of it.
+    pub async fn submit(self, call: Call<'_>, base: NewInput) -> Result<Receipt, Refusal> {
+        let key = self.session_key.as_deref().unwrap_or(sessions::MAIN);
+        let key = sessions::key(key, self.agent_id.as_deref())?;
+        let id = self.idempotency_key.unwrap_or_else(InputId::generate);
+        let attach = |file: File| Attachment {
+            media_type: file.mime_type,
+            name: file.file_name,
+            source: AttachmentSource::Data(file.content),
+        };
+        let input = NewInput {
+            text: self.message,
+            id: Some(id.clone()),
+            mode: self.queue_mode.or(base.mode),
+            attachments: self.attachments.into_iter().flatten().map(attach).collect(),
+            literal: self.suppress_command_interpretation,
+            ..base
+        };
+        call.connection.sent.begin((key.clone(), id.clone()));
+        let receipt = call.handle.submit(&key, input).await;
+        let is_open = |receipt: &Receipt| {
+            receipt.disposition != Disposition::Duplicate || !receipt.status.state.is_outcome()
+        };
+        call.connection.sent.acknowledge((key, id), receipt.as_ref().is_ok_and(is_open));
+        receipt.map_err(|error| match error {
+            Error::Conflict(_) => {
+                Refusal::from(error).details(json!({ "reason": "chat-request-conflict" }))
+            }
+            error => error.into(),
+        })
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Acknowledgement<'a> {
+    run_id: &'a InputId,
+    status: &'static str,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    interrupted_active_run: bool,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    notices: &'a [String],
+}
+
+pub(super) async fn send(call: Call<'_>) -> Done {
+    let params: Send = call.params()?;
+    if params.session_key.is_none() {
+        return Err(Refusal::invalid("invalid chat.send params: missing field `sessionKey`"));
+    }
+    let Receipt { session, disposition, status, notices, .. } =
+        &params.submit(call, NewInput::default()).await?;
+    let is_new = *disposition != Disposition::Duplicate;
+    call.respond(Acknowledgement {
+        run_id: &status.id,
+        status: match Closing::of(status) {
+            _ if is_new => "started",
+            None => "in_flight",
+            Some(Closing::Error) => return Err(Refusal::unavailable(events::why(status))),
+            Some(Closing::Final | Closing::Aborted) => "ok",
+        },
+        interrupted_active_run: is_new
+            && status.mode == Mode::Interrupt
+            && status.reason == Some(Wait::Stopping),
+        notices,
+    })?;
+    // OpenClaw's terminal takes no further message until an event has named the last one.
+    let waits = matches!(status.state, InputState::Queued | InputState::Steering);
+    if is_new && waits && call.connection.client.is_tui {
+        let nothing = Chat::Delta { delta_text: "", message: None, replace: false };
+        Voice::new(call.connection, session, &status.id, &mut 0).chat(nothing);
+    }
+    Ok(())
+}
+
+pub(super) async fn abort(call: Call<'_>) -> Done {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Abort {
+        session_key: String,
+        agent_id: Option<String>,
+        run_id: Option<InputId>,
+    }
+    let Abort { session_key, agent_id, run_id } = call.params()?;
+    let (handle, key) = (call.handle, sessions::key(&session_key, agent_id.as_deref())?);
+    let active = active(handle, &key).await;
+    let (ids, stopped_tasks) = match run_id {
+        Some(id) => {
+            // The input that a run is answering is that run's name on the wire.
+            let run = active.filter(|(_, name)| *name == id).map(|(run, _)| run.to_string().into());
+            match handle.cancel(&key, run.unwrap_or_else(|| id.clone())).await {
+                Ok(_) => (vec![id], false),
+                Err(Error::NotFound(_) | Error::TooLate(_)) => (Vec::new(), false),
+                Err(error) => return Err(error.into()),
+            }
+        }
+        None => {
+            let stopped = handle.stop(&key).await?;
+            let run = stopped.aborted.map(|run| match active {
+                Some((active, name)) if active == run => name,
+                _ => events::run_name(run, None),
+            });
+            (stopped.cancelled.into_iter().chain(run).collect(), !stopped.tasks.is_empty())
+        }
+    };
+    call.respond(json!({ "ok": true, "aborted": stopped_tasks || !ids.is_empty(), "runIds": ids }))
+}
+
+/// The active run and its name on the wire. An abort goes ahead even if that cannot be read.
+async fn active(handle: &Handle, key: &SessionKey) -> Option<(RunId, InputId)> {
+    let view = handle.session(key).await.ok()?;
+    Some((view.run_id?, events::run_name(view.run_id?, view.preview?.input.as_ref())))
+}

@@ -1,0 +1,184 @@
+//! `chat.history`, and the transcript in OpenClaw's shapes.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    events::{Text, run_name},
+    frame::sparse,
+    methods::{Call, Done},
+    sessions,
+};
+use crate::{
+    server::body,
+    service::Handle,
+    types::{
+        Error, EventKind, InputId, InputRecord, InputState, Message, Origin, Page, Paging, RunId,
+        SessionKey, ToolCall, ToolStatus, TranscriptEntry,
+    },
+};
+
+const DEFAULT_LIMIT: usize = 200;
+
+/// How far back a tool event looks for its call and its result.
+const RECENT: usize = 32;
+
+pub(super) async fn history(call: Call<'_>) -> Done {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct History {
+        session_key: String,
+        agent_id: Option<String>,
+        limit: Option<usize>,
+        #[serde(default)]
+        offset: usize,
+    }
+    let History { session_key, agent_id, limit, offset } = call.params()?;
+    let (handle, key) = (call.handle, sessions::key(&session_key, agent_id.as_deref())?);
+    // In the order that an input passes through them, so that it may show twice but is never missed.
+    let open = handle.open_inputs(Some(key.as_str()), first(Paging::MAX)).await?;
+    let page = match page(handle, &key, offset, limit.unwrap_or(DEFAULT_LIMIT)).await {
+        Err(Error::NotFound(_)) => Page { items: Vec::new(), next: None },
+        page => page?,
+    };
+    let (stored, view) = (handle.session_summary(&key).await?, handle.session(&key).await?);
+    let pending: Vec<_> = open.items.iter().rev().filter_map(pending).collect();
+    let in_flight = view.run_id.zip(view.preview.as_ref()).map(|(run, preview)| {
+        json!({ "runId": run_name(run, preview.input.as_ref()), "text": preview.text })
+    });
+    call.respond(sparse(json!({
+        "sessionKey": key,
+        "messages": messages(&page.items),
+        "pendingInputs": { "total": pending.len(), "items": pending },
+        "hasMore": page.next.is_some(),
+        "nextOffset": page.next.map(|_| offset + page.items.len()),
+        "totalMessages": stored.as_ref().map_or(0, |stored| stored.messages),
+        "defaults": sessions::model(&handle.config(), key.agent()),
+        "sessionInfo": sessions::live_row(&handle.config(), &view, stored.as_ref()),
+        "inFlightRun": in_flight,
+    })))
+}
+
+fn first(limit: usize) -> Paging {
+    Paging { cursor: None, limit: Some(limit) }
+}
+
+/// The page that ends `offset` messages before the transcript does.
+async fn page(
+    handle: &Handle,
+    key: &SessionKey,
+    mut offset: usize,
+    limit: usize,
+) -> Result<Page<TranscriptEntry>, Error> {
+    let mut cursor = None;
+    while offset > 0 {
+        let skipped = handle.history(key, Paging { cursor, ..first(offset) }).await?;
+        (offset, cursor) = (offset - skipped.items.len(), skipped.next);
+        if cursor.is_none() {
+            return Ok(Page { items: Vec::new(), next: None });
+        }
+    }
+    handle.history(key, Paging { cursor, ..first(limit) }).await
+}
+
+fn pending(InputRecord { status, input, accepted_at, .. }: &InputRecord) -> Option<Value> {
+    let state = match status.state {
+        _ if input.origin != Origin::Person => return None,
+        InputState::Queued | InputState::Steering => "queued",
+        InputState::Interrupted => "interrupted",
+        _ => return None,
+    };
+    let (id, message) = (&status.id, user(&input.text, *accepted_at, Some(&status.id)));
+    Some(
+        json!({ "id": id, "runId": id, "acceptedAt": accepted_at, "state": state, "message": message }),
+    )
+}
+
+fn user(text: &str, at: i64, input: Option<&InputId>) -> Value {
+    let key = input.map(|id| format!("{id}:user"));
+    sparse(json!({ "role": "user", "content": text, "timestamp": at, "idempotencyKey": key }))
+}
+
+/// Each message names the `runId` that its events had, which is how a client matches the two.
+fn messages(entries: &[TranscriptEntry]) -> Vec<Value> {
+    let mut answering: Option<(RunId, &InputId)> = None;
+    let mut messages = Vec::new();
+    for entry in entries {
+        let (run, at) = (entry.run_id, entry.at);
+        answering.take_if(|(earlier, _)| *earlier != run);
+        let mut input = answering.map(|(_, input)| input);
+        let mut message = match &entry.message {
+            Message::User { text, origin, inputs, .. } => {
+                input = inputs.first();
+                answering = answering.or(input.map(|input| (run, input)));
+                if *origin == Origin::Internal {
+                    continue;
+                }
+                user(text, at, input)
+            }
+            Message::Assistant { text, calls } => {
+                answering.take_if(|_| calls.is_empty());
+                let said = Some(json!(Text { text })).filter(|_| !text.is_empty());
+                let call = |call: &ToolCall| json!({ "type": "toolCall", "id": call.id, "name": call.name, "arguments": arguments(call) });
+                json!({
+                    "role": "assistant",
+                    "content": said.into_iter().chain(calls.iter().map(call)).collect::<Vec<_>>(),
+                    "stopReason": if calls.is_empty() { "stop" } else { "toolUse" },
+                    "timestamp": at,
+                })
+            }
+            Message::Tool(result) => json!({
+                "role": "toolResult",
+                "toolCallId": result.call_id,
+                "toolName": result.name,
+                "content": [Text { text: &result.text }],
+                "isError": result.status != ToolStatus::Ok,
+                "timestamp": at,
+            }),
+        };
+        message["__openclaw"] = json!({ "runId": run_name(run, input) });
+        messages.push(message);
+    }
+    messages
+}
+
+/// A model's arguments are not always JSON.
+fn arguments(call: &ToolCall) -> Value {
+    body::parse(call.arguments.as_bytes()).unwrap_or_else(|_| json!({ "raw": call.arguments }))
+}
+
+/// A run's latest messages. A tool event is still worth sending if they cannot be read.
+pub(super) async fn recent(handle: &Handle, key: &SessionKey, run: RunId) -> Vec<Message> {
+    let entries = handle.history(key, first(RECENT)).await.into_iter().flat_map(|page| page.items);
+    entries.filter(|entry| entry.run_id == run).map(|entry| entry.message).collect()
+}
+
+/// The data of a `tool` event, with its arguments or its output if `recent` has them.
+pub(super) fn tool_event(event: &EventKind, recent: &[Message]) -> Option<Value> {
+    let mut recent = recent.iter().rev();
+    Some(match event {
+        EventKind::ToolStarted { call_id, name, .. } => {
+            let call = recent.find_map(|message| match message {
+                Message::Assistant { calls, .. } => calls.iter().find(|call| call.id == *call_id),
+                _ => None,
+            });
+            let args = call.map(arguments);
+            sparse(json!({ "phase": "start", "name": name, "toolCallId": call_id, "args": args }))
+        }
+        EventKind::ToolEnded { call_id, name, status, .. } => {
+            let output =
+                recent.find(|it| matches!(it, Message::Tool(it) if it.call_id == *call_id));
+            let content = Vec::from_iter(output.map(|output| Text { text: output.text() }));
+            let reason = (*status == ToolStatus::Skipped).then_some("steering");
+            let details = sparse(json!({ "status": status, "deniedReason": reason }));
+            json!({
+                "phase": "result",
+                "name": name,
+                "toolCallId": call_id,
+                "isError": *status != ToolStatus::Ok,
+                "result": { "content": content, "details": details },
+            })
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,44 @@
+//! Queries for one thing by its name.
+
+use rusqlite::{OptionalExtension, params};
+
+use super::{
+    read::{Reader, session_summary},
+    sql::Json,
+};
+use crate::types::{Caller, Error, InputId, InputStatus, SessionKey, SessionSummary};
+
+impl Reader {
+    pub fn session(&self, key: &SessionKey) -> Result<Option<SessionSummary>, Error> {
+        self.snapshot(|db| {
+            db.prepare_cached("SELECT key, run, messages, updated_at FROM sessions WHERE key = ?")?
+                .query_row([key.as_str()], session_summary)
+                .optional()
+        })
+    }
+
+    /// Up to two of the inputs with this id that `caller` owns and can reach, in one session or
+    /// all. The index that keeps ids unique starts with the id, so this needs none of its own.
+    pub fn own_inputs(
+        &self,
+        caller: &Caller,
+        key: Option<&SessionKey>,
+        id: &InputId,
+    ) -> Result<Vec<(SessionKey, InputStatus)>, Error> {
+        self.snapshot(|db| {
+            let mut query = db.prepare_cached(
+                "SELECT key, status FROM inputs CROSS JOIN sessions ON sessions.id = session
+                 WHERE inputs.id = ?1 AND (?2 IS NULL OR key = ?2)
+                   AND input ->> '$.caller.owner.principal' = ?3
+                   AND input ->> '$.caller.owner.sender' IS ?4",
+            )?;
+            let (principal, sender) = (&*caller.owner.principal, caller.owner.sender.as_deref());
+            let values = params![id.as_str(), key.map(SessionKey::as_str), principal, sender];
+            query
+                .query_map(values, |row| Ok((row.get(0)?, row.get::<_, Json<_>>(1)?.0)))?
+                .filter(|row| !row.as_ref().is_ok_and(|(key, _)| !caller.confinement.allows(key)))
+                .take(2)
+                .collect()
+        })
+    }
+}
