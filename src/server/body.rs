@@ -1,26 +1,17 @@
 //! Request bodies, and the parts of a request that several routes share.
 
-use std::{
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
-    time::Duration,
-};
-
 use actix_web::{FromRequest, HttpMessage, HttpRequest, dev, http::header::ContentLength};
 use futures_util::{StreamExt, future::LocalBoxFuture};
 use schemars::JsonSchema;
 use serde::{Deserialize, de::DeserializeOwned};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::timeout_at;
 
-use super::{Api, Failure};
+use super::{Api, Failure, upload::Upload};
 use crate::{service::Handle, types::Error};
 
 /// A value takes a hundred bytes or more in memory, and as few as two in a body.
 const MAX_VALUES: usize = 32_768;
 const MAX_DEPTH: usize = 100;
-/// So much of a body is outside `limits.reading_bytes`, so that uploads never keep out a stop.
-const FREE_BYTES: usize = 8 << 10;
-/// A body must keep up this many bytes a second, or a trickle could hold its memory for ever.
-const SLOWEST: f64 = 8192.0;
 
 /// A JSON object within `limits.request_bytes`. No body at all reads as `{}`.
 pub(super) struct Body<T>(pub T);
@@ -31,55 +22,26 @@ impl<T: DeserializeOwned> FromRequest for Body<T> {
 
     fn from_request(request: &HttpRequest, payload: &mut dev::Payload) -> Self::Future {
         let (request, payload) = (request.clone(), payload.take());
-        Box::pin(async move { parse(&read(&request, payload).await?.bytes).map(Self) })
+        Box::pin(async move { parse(&read(&request, payload).await?).map(Self) })
     }
 }
 
-/// A body so far, with its share of `limits.reading_bytes`.
-struct Reading<'a> {
-    bytes: Vec<u8>,
-    share: usize,
-    total: &'a AtomicUsize,
-}
-
-impl Reading<'_> {
-    /// Only what has arrived is counted, so a length that is merely declared takes nothing.
-    fn push(&mut self, chunk: &[u8], limit: usize) -> Result<(), Error> {
-        let more = (self.bytes.len() + chunk.len()).saturating_sub(FREE_BYTES) - self.share;
-        self.share += more;
-        let total = self.total.fetch_add(more, Relaxed) + more;
-        // A body that is alone is limited by `limits.request_bytes` only.
-        if more > 0 && total > limit.max(self.share) {
-            return Err(Error::Overloaded { limit, setting: "limits.reading_bytes" });
-        }
-        self.bytes.extend_from_slice(chunk);
-        Ok(())
-    }
-}
-
-impl Drop for Reading<'_> {
-    fn drop(&mut self) {
-        self.total.fetch_sub(self.share, Relaxed);
-    }
-}
-
-async fn read(request: &HttpRequest, mut payload: dev::Payload) -> Result<Reading<'_>, Failure> {
+async fn read(request: &HttpRequest, mut payload: dev::Payload) -> Result<Vec<u8>, Failure> {
     let api = Api::of(request);
     let limits = api.handle.config().limits;
     if request.get_header::<ContentLength>().is_some_and(|length| length.0 > limits.request_bytes) {
         return Err(Failure::too_large(limits.request_bytes));
     }
-    let mut body = Reading { bytes: Vec::new(), share: 0, total: &api.reading };
-    let began = Instant::now();
+    let (mut body, mut upload) = (Vec::new(), Upload::begin(api));
     loop {
-        let earned = Duration::from_secs_f64(body.bytes.len() as f64 / SLOWEST);
-        let deadline = Instant::now().min(began + earned) + limits.client_timeout;
-        let next = timeout_at(deadline, payload.next()).await.map_err(|_| Failure::too_slow())?;
+        let next = timeout_at(upload.deadline(&limits), payload.next()).await;
+        let next = next.map_err(|_| Failure::too_slow())?;
         let Some(chunk) = next.transpose().map_err(bad_body)? else { return Ok(body) };
-        if body.bytes.len() + chunk.len() > limits.request_bytes {
+        if body.len() + chunk.len() > limits.request_bytes {
             return Err(Failure::too_large(limits.request_bytes));
         }
-        body.push(&chunk, limits.reading_bytes)?;
+        upload.grow_to(body.len() + chunk.len(), &limits)?;
+        body.extend_from_slice(&chunk);
     }
 }
 

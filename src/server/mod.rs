@@ -42,6 +42,7 @@ mod service;
 mod sessions;
 mod tasks;
 mod token;
+mod upload;
 #[cfg(feature = "remote")]
 mod workers;
 

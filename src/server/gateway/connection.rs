@@ -6,7 +6,7 @@ use actix_ws::CloseCode;
 use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 use serde::Serialize;
 use serde_json::json;
-use tokio::sync::Mutex;
+use tokio::{sync::Mutex, task::coop};
 
 use super::{
     frame::{Notice, Refusal, Request, Response},
@@ -54,9 +54,9 @@ pub(super) async fn serve(
     outbox: Rc<Outbox>,
 ) {
     // What an idle connection does not use is boxed, to keep its task small.
-    let ending = match Box::pin(handshake::greet(api, on_request, &mut inbox, &outbox)).await {
+    let ending = match Box::pin(handshake::greet(&api, on_request, &mut inbox, &outbox)).await {
         Ok(client) => {
-            inbox = inbox.limited_to(client.handle.config().limits.request_bytes);
+            inbox = inbox.connected(api);
             let (sent, reading, events) = Default::default();
             Connection { client, outbox: &outbox, sent, reading, events }.run(&mut inbox).await
         }
@@ -107,7 +107,11 @@ impl Connection<'_> {
                 message = inbox.next(self.outbox) => {
                     let message = match message {
                         Ok(message) => message,
-                        Err(ending) => return ending,
+                        Err(ending) => {
+                            // A message that came just before the close frame is still submitted.
+                            while let Some(Some(_)) = coop::unconstrained(calls.next()).now_or_never() {}
+                            return ending;
+                        }
                     };
                     let size = message.len();
                     match self.admit(&message, calls.len(), bytes) {

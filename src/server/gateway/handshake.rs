@@ -46,7 +46,7 @@ struct Identity {
 
 /// `on_request` is what the upgrade request was granted, for a client that sends no secret.
 pub(super) async fn greet(
-    api: Api,
+    api: &Api,
     on_request: Option<Grant>,
     inbox: &mut Inbox,
     outbox: &Outbox,
@@ -77,9 +77,9 @@ pub(super) async fn greet(
     if connect.role.is_some_and(|role| role != "operator") {
         return Err(by_policy(Refusal::invalid("the only role is `operator`")));
     }
-    let grant = authenticate(&api, on_request, &connect.auth).map_err(by_policy)?;
+    let grant = authenticate(api, on_request, &connect.auth).map_err(by_policy)?;
     let handle = narrow(&grant, connect.scopes.as_deref()).map_err(|it| by_policy(it.into()))?;
-    outbox.send(&Response::ok(&request.id, hello(&api, &handle)));
+    outbox.send(&Response::ok(&request.id, hello(api, &handle)));
     Ok(Client {
         grant,
         handle,

@@ -23,17 +23,21 @@ mod tasks;
 
 use actix_web::{HttpRequest, HttpResponse, web::Payload};
 
-use self::{inbox::Inbox, outbox::Outbox};
+use self::{
+    inbox::{Inbox, Meter},
+    outbox::Outbox,
+};
 use super::{Api, Failure};
-use crate::types::Error;
 
 pub(super) async fn upgrade(request: HttpRequest, body: Payload) -> Result<HttpResponse, Failure> {
-    let (response, session, frames) = actix_ws::handle(&request, body)
-        .map_err(|error| Error::Invalid(format!("this is not a WebSocket request: {error}")))?;
+    let meter = Meter::default();
+    let accepted = meter.on(&request, body).await.and_then(|body| actix_ws::handle(&request, body));
+    let (response, session, frames) = accepted
+        .map_err(|error| Failure::invalid(format!("this is not a WebSocket request: {error}")))?;
     let api = Api::of(&request).clone();
     let outbox = Outbox::new(&api.handle.config().limits);
     let response = response.map_body(|_, encoded| outbox.body(session, encoded));
     let on_request = api.admit(&request);
-    actix_rt::spawn(connection::serve(api, on_request, Inbox::new(frames), outbox));
+    actix_rt::spawn(connection::serve(api, on_request, Inbox::new(frames, meter), outbox));
     Ok(response.map_into_boxed_body())
 }

@@ -45,6 +45,7 @@ pub(super) async fn lanes(call: Call<'_>) -> Done {
 
 pub(super) async fn health(call: Call<'_>) -> Done {
     let began = time::now();
+    call.handle.check_health().await?;
     let sessions = call.handle.status().await?.sessions;
     let agent = |id: &String| json!({ "agentId": id, "isDefault": id == MAIN });
     let agents: Vec<Value> = call.handle.agents().iter().map(agent).collect();

@@ -118,9 +118,7 @@ impl Relay<'_> {
         match kind {
             EventKind::Input(status) => self.input(session, status).await,
             EventKind::Delta { run_id, input, offset, text } => {
-                if *offset < self.longest_text && self.hears(session, input.as_ref()).await {
-                    self.delta(session, *run_id, input.as_ref(), *offset, text).await;
-                }
+                self.delta(session, *run_id, input.as_ref(), *offset, text).await;
             }
             EventKind::ToolStarted { run_id, .. } | EventKind::ToolEnded { run_id, .. } => {
                 Box::pin(self.tool(session, *run_id, kind)).await;
@@ -199,6 +197,9 @@ impl Relay<'_> {
         offset: usize,
         text: &str,
     ) {
+        if offset >= self.longest_text || !self.hears(session, input).await {
+            return;
+        }
         let connection = self.connection;
         let run = self.run(session, id);
         if run.input.as_ref() != input {
