@@ -81,6 +81,10 @@ pub use self::{
 #[doc = include_str!("../docs/embedding.md")]
 struct EmbeddingGuide;
 
+#[cfg(all(doctest, feature = "script"))]
+#[doc = include_str!("../docs/runtimes.md")]
+struct RuntimesGuide;
+
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
