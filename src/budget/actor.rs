@@ -5,15 +5,16 @@ use tokio::sync::oneshot;
 
 use super::rules::BudgetRules;
 use crate::{
-    lane::{Desk, DeskMail, Sharing},
+    lane::{Claims, Desk, DeskMail, Sharing},
     metrics::Waits,
     supervise::{self, Fatal, Supervised, Supervision},
-    types::{LaneName, LaneView},
+    types::{Confinement, LaneName, LaneView},
 };
 
 pub(super) enum Mail {
     Desk(DeskMail),
     View(oneshot::Sender<LaneView>),
+    Claims(Box<(Confinement, oneshot::Sender<Claims>)>),
     #[cfg(feature = "script")]
     Panic,
 }
@@ -45,6 +46,7 @@ impl Supervised for Budget {
     fn process(&mut self, mail: Mail, _: &mut Context<Self>) {
         match mail {
             Mail::Desk(mail) => self.desk.handle(mail),
+            Mail::Claims(ask) => _ = ask.1.send(self.desk.claims(&ask.0)),
             Mail::View(to) => {
                 let (name, (active, waiting)) = (LaneName::background(), self.desk.load());
                 let slots = BudgetRules.slots();

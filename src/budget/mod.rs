@@ -16,10 +16,10 @@ pub use self::rules::Background;
 pub(crate) use self::rules::SLOTS;
 use crate::{
     config::LiveConfig,
-    lane::{Holding, Pool, Seat},
+    lane::{Claims, Holding, Pool, Seat},
     metrics::Metrics,
     supervise::Fatal,
-    types::{Error, LaneName, LaneView},
+    types::{Confinement, Error, LaneName, LaneView},
 };
 
 /// The way in to the Budget actor.
@@ -59,7 +59,7 @@ impl BudgetRef {
         holding.check_budget()?;
         let cancel = self.shutdown.child_token();
         let _cancel_on_drop = cancel.clone().drop_guard();
-        let seat = Seat::request(self.pool.clone(), kind.tenant(), |_| ());
+        let seat = Seat::request(self.pool.clone(), None, kind.tenant(), |_| ());
         cancel.run_until_cancelled(seat.ready()).await.ok_or(Error::ShuttingDown)?;
 
         let grace = self.config.load().queue.abort_grace;
@@ -86,6 +86,12 @@ impl BudgetRef {
         let (to, view) = oneshot::channel();
         self.actor.do_send(Mail::View(to));
         view.await.ok()
+    }
+
+    pub async fn claims(&self, within: &Confinement) -> Claims {
+        let (to, claims) = oneshot::channel();
+        self.actor.do_send(Mail::Claims(Box::new((within.clone(), to))));
+        claims.await.unwrap_or_default()
     }
 
     /// Cancels all work, and waits for what was dispatched to end.

@@ -72,6 +72,8 @@ pub(super) enum ServiceCommand {
         /// The file to make
         file: PathBuf,
     },
+    /// Print a link that signs a browser in to the control page
+    Page,
     /// Show whether the service runs, and what waits in it
     Status(Format),
     /// Show each lane's slots and how many are taken

@@ -12,6 +12,7 @@ mod inputs;
 mod log;
 mod output;
 mod overview;
+mod page;
 mod serve;
 mod service;
 mod sessions;
@@ -94,6 +95,7 @@ fn run(file: Option<PathBuf>, command: ServiceCommand) -> Result<()> {
             ServiceCommand::Agent { message, session, format } => {
                 agent::run(config, &session.key, message, format).await
             }
+            ServiceCommand::Page => page::run(config).await,
             ServiceCommand::Status(format) => overview::status(config, format).await,
             ServiceCommand::Lanes(format) => overview::lanes(config, format).await,
             ServiceCommand::Sessions(command) => sessions::run(config, command).await,

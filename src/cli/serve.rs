@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use backon::{ConstantBuilder, Retryable};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::{contact, read_config, signals::Signals, systemd};
+use super::{contact, page, read_config, signals::Signals, systemd};
 use crate::{
     config::Config,
     server::{Api, Tokens},
@@ -116,6 +116,7 @@ async fn listen(handle: &Handle) -> Result<(actix_web::dev::Server, contact::Lis
         .with_context(|| format!("cannot listen on {bind} (`server.bind`)"))?;
     let listening = contact::announce(&directory, address)?;
     tracing::info!("listening on http://{address}, with the state in {}", directory.display());
+    page::announce(&api, &directory)?;
     Ok((server, listening, api))
 }
 

@@ -94,7 +94,8 @@ pub(super) async fn warn_of_other_turns(handle: &Handle, key: &SessionKey) -> Re
 pub(super) async fn warn_of_drain(handle: &Handle) -> Result<()> {
     let mut active = 0;
     for status in [TaskStatus::Queued, TaskStatus::Running] {
-        let filter = TaskFilter { runtime: Some(TaskRuntime::Subagent), status: Some(status) };
+        let filter =
+            TaskFilter { runtime: Some(TaskRuntime::Subagent), status: Some(status), agent: None };
         let page = handle.tasks(filter, Paging::default()).await?;
         active += page.items.iter().filter(|task| task.cancel_requested_at.is_none()).count();
     }

@@ -3,12 +3,12 @@
 use actix::Context;
 use tokio::sync::oneshot;
 
-use super::{Desk, DeskMail, Sharing};
+use super::{Claims, Desk, DeskMail, Sharing};
 use crate::{
     config::LaneLimit,
     metrics::Waits,
     supervise::{self, Fatal, Supervised, Supervision},
-    types::{LaneName, LaneView},
+    types::{Confinement, LaneName, LaneView},
 };
 
 impl Sharing for LaneLimit {
@@ -25,6 +25,7 @@ pub(super) enum Mail {
     Desk(DeskMail),
     SetLimit(LaneLimit),
     View(oneshot::Sender<LaneView>),
+    Claims(Box<(Confinement, oneshot::Sender<Claims>)>),
     #[cfg(feature = "script")]
     Panic,
 }
@@ -58,6 +59,7 @@ impl Supervised for Lane {
         match mail {
             Mail::Desk(mail) => self.desk.handle(mail),
             Mail::SetLimit(limit) => self.desk.rebuild(limit),
+            Mail::Claims(ask) => _ = ask.1.send(self.desk.claims(&ask.0)),
             Mail::View(to) => {
                 let (limit, (active, waiting)) = (self.desk.sharing(), self.desk.load());
                 let (slots, per_tenant) = (limit.slots(), limit.per_tenant.map(Into::into));

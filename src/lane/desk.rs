@@ -1,7 +1,8 @@
 //! Joins the slot rules to the seats that wait on them. The Lane and Budget actors each keep one.
 
 use std::{
-    collections::HashMap,
+    cmp::Reverse,
+    collections::{BinaryHeap, HashMap},
     sync::{Arc, Weak},
     time::{Duration, Instant},
 };
@@ -12,7 +13,16 @@ use super::{
     Seat,
     slots::{Rank, Sharing, Slots, TicketId},
 };
-use crate::{metrics::Waits, types::time};
+use crate::{
+    metrics::Waits,
+    types::{Confinement, SlotClaim, time},
+};
+
+/// How many holders, and how many waiters, are listed.
+const LISTED: usize = 100;
+
+/// Those that hold a slot, and those that wait, each in the order of the line.
+pub(crate) type Claims = (Vec<SlotClaim>, Vec<SlotClaim>);
 
 /// What a seat sends to its pool.
 pub(crate) enum DeskMail {
@@ -51,6 +61,20 @@ impl<S: Sharing> Desk<S> {
     /// How many slots are taken, and how many seats wait.
     pub fn load(&self) -> (usize, usize) {
         (self.rules.active(), self.rules.waiting())
+    }
+
+    pub fn claims(&self, within: &Confinement) -> Claims {
+        let now = time::now();
+        let first = |granted| {
+            let holders = self.holders.values().filter(|holder| holder.granted == granted);
+            let mut ranks: BinaryHeap<_> = holders.map(|holder| Reverse(holder.rank)).collect();
+            std::iter::from_fn(|| ranks.pop())
+                .filter_map(|Reverse(rank)| self.holders[&rank.ticket].claim(now))
+                .filter(|it| it.session.as_ref().map_or(within.is_open(), |key| within.allows(key)))
+                .take(LISTED)
+                .collect()
+        };
+        (first(true), first(false))
     }
 
     /// Every request is answered at once: granted, or told that it waits.
@@ -120,6 +144,16 @@ impl<S: Sharing> Desk<S> {
 }
 
 impl Holder {
+    fn claim(&self, now: Instant) -> Option<SlotClaim> {
+        let waited = self.waiting_since.filter(|_| !self.granted).map(|since| now - since);
+        Some(SlotClaim {
+            session: self.seat.upgrade()?.session.clone(),
+            tenant: self.tenant.clone(),
+            waited_ms: waited.map(|waited| waited.as_millis() as u64),
+            resuming: !self.rank.new_start,
+        })
+    }
+
     fn tell(&self) {
         if let Some(seat) = self.seat.upgrade() {
             seat.answered(self.rank.ticket, self.granted);

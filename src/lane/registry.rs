@@ -11,14 +11,14 @@ use dashmap::DashMap;
 use tokio::sync::oneshot;
 
 use super::{
-    Pool,
+    Claims, Pool,
     actor::{Lane, Mail},
 };
 use crate::{
     config::{Config, LaneLimit, LiveConfig},
     metrics::{Metrics, OTHER_LANES},
     supervise::Fatal,
-    types::{LaneName, LaneView},
+    types::{Confinement, LaneName, LaneView},
 };
 
 /// Callers can make up lane names, so the unused ones are forgotten once there are this many.
@@ -95,6 +95,12 @@ impl Lanes {
         let mut views: Vec<LaneView> = answers.into_iter().flatten().collect();
         views.sort_by(|a, b| a.name.cmp(&b.name));
         views
+    }
+
+    pub async fn claims(&self, name: &LaneName, within: &Confinement) -> Claims {
+        let (to, claims) = oneshot::channel();
+        self.find(name).actor.do_send(Mail::Claims(Box::new((within.clone(), to))));
+        claims.await.unwrap_or_default()
     }
 
     #[cfg(feature = "script")]

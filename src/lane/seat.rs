@@ -13,7 +13,7 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{DeskMail, slots::TicketId};
-use crate::types::LaneName;
+use crate::types::{LaneName, SessionKey};
 
 /// A lane, or the background budget.
 pub(crate) struct Pool {
@@ -43,6 +43,8 @@ pub(crate) enum SeatNews {
 /// The guard for a slot. Closing or dropping it gives back the slot, or the place in the line.
 pub(crate) struct Seat {
     pool: Arc<Pool>,
+    /// Whose work it is, for those who look at the lane.
+    pub(super) session: Option<SessionKey>,
     tenant: Arc<str>,
     listener: Box<dyn Fn(SeatNews) + Send + Sync>,
     state: Mutex<State>,
@@ -69,11 +71,17 @@ impl Seat {
     /// Joins the line for a slot.
     pub fn request(
         pool: Arc<Pool>,
+        session: Option<SessionKey>,
         tenant: Arc<str>,
         listener: impl Fn(SeatNews) + Send + Sync + 'static,
     ) -> Arc<Self> {
-        let seat =
-            Arc::new(Self { pool, tenant, listener: Box::new(listener), state: Mutex::default() });
+        let seat = Arc::new(Self {
+            pool,
+            session,
+            tenant,
+            listener: Box::new(listener),
+            state: Mutex::default(),
+        });
         seat.ask(&mut seat.state.lock(), true);
         seat
     }

@@ -73,7 +73,8 @@ impl Run {
     /// If the service stops first, the run is left to [`Scheduler::recover`].
     async fn serve(self, is_new: bool) {
         let lane = self.scheduler.sessions.lanes.pool(&"cron".into());
-        let seat = Seat::request(lane, self.job.private.input.tenant.clone(), |_| ());
+        let (session, tenant) = (&self.job.record.session, &self.job.private.input.tenant);
+        let seat = Seat::request(lane, Some(session.clone()), tenant.clone(), |_| ());
         let _release = seat.close_on_drop();
         let work = async {
             if is_new {

@@ -58,7 +58,10 @@ impl std::ops::Deref for Grant {
 impl Api {
     /// Who sent `request`: its bearer token's principal, else whoever the host says.
     pub(crate) fn admit(&self, request: &HttpRequest) -> Option<Grant> {
-        bearer(request).and_then(|secret| self.admit_secret(secret)).or_else(|| {
+        let grant = bearer(request).and_then(|secret| self.admit_secret(secret));
+        #[cfg(feature = "page")]
+        let grant = grant.or_else(|| self.admit_pass(bearer(request)?));
+        grant.or_else(|| {
             let handle = self.handle.with_authority((self.authenticate)(request)?);
             Some(Grant { handle, token: None })
         })

@@ -37,6 +37,8 @@ mod gateway;
 mod inputs;
 mod openapi;
 mod origin;
+#[cfg(feature = "page")]
+mod page;
 mod routes;
 mod service;
 mod sessions;
@@ -68,6 +70,8 @@ pub struct Api {
     reading: Arc<AtomicUsize>,
     #[cfg(feature = "gateway")]
     started: std::time::Instant,
+    #[cfg(feature = "page")]
+    links: page::Links,
 }
 
 impl Api {
@@ -89,6 +93,8 @@ impl Api {
             reading,
             #[cfg(feature = "gateway")]
             started: std::time::Instant::now(),
+            #[cfg(feature = "page")]
+            links: page::Links::default(),
         }
     }
 

@@ -1,5 +1,7 @@
 //! Every route. A handler's signature gives the types of its query, its body and its answer.
 
+#[cfg(feature = "page")]
+use super::page;
 #[cfg(feature = "remote")]
 use super::workers;
 use super::{
@@ -22,6 +24,7 @@ pub(super) fn table() -> Vec<Endpoint> {
         Endpoint::post("/v1/inputs/resend", Write, "Queues every interrupted input again, oldest first.", inputs::resend_all),
 
         Endpoint::get("/v1/sessions", Read, "The stored sessions, newest first.", sessions::list),
+        Endpoint::get("/v1/conversations", Read, "The sessions that a person has written in, newest first.", sessions::conversations),
         Endpoint::get("/v1/sessions/{key}", Read, "What a session is doing and what waits in it.", sessions::show),
         Endpoint::delete("/v1/sessions/{key}", Admin, "Erases an idle session and its subagents' sessions.", sessions::delete),
         Endpoint::get("/v1/sessions/{key}/history", Read, "The transcript. The first page is its end.", sessions::history),
@@ -66,6 +69,7 @@ pub(super) fn table() -> Vec<Endpoint> {
         Endpoint::get("/v1/events", Read, "Server-sent events. `Last-Event-ID` catches up.", events::stream).produces(200, "text/event-stream"),
         Endpoint::get("/v1/lanes", Read, "The lanes and the background budget.", service::lanes),
         Endpoint::put("/v1/lanes/{name}", Admin, "Changes a lane's limit until the service restarts.", service::set_lane_limit),
+        Endpoint::get("/v1/activity", Read, "Who holds and waits for each lane, and the runs of the last minutes.", service::activity),
         Endpoint::get("/v1/status", Read, "Counts for the whole service.", service::status),
         Endpoint::get("/v1/me", Anyone, "The authority that this request has.", access::me),
         Endpoint::get("/metrics", Read, "Metrics for Prometheus. A confined caller is refused.", service::metrics).produces(200, "application/openmetrics-text"),
@@ -73,5 +77,18 @@ pub(super) fn table() -> Vec<Endpoint> {
         #[cfg(feature = "gateway")]
         Endpoint::get("/", Public, "The OpenClaw gateway protocol.", super::gateway::upgrade).when(actix_web::guard::fn_guard(|request| request.head().upgrade())).unlisted(),
         Endpoint::get("/openapi.json", Public, "This document.", openapi::document).produces(200, "application/json"),
+
+        #[cfg(feature = "page")]
+        Endpoint::get("/v1/page", Public, "Whether this request is signed in, and whether there are sign-in links.", page::standing),
+        #[cfg(feature = "page")]
+        Endpoint::post("/v1/page/links", Read, "Makes a link that signs a browser in as this token.", page::mint),
+        #[cfg(feature = "page")]
+        Endpoint::post("/v1/page/passes", Public, "Exchanges a link's code, sent as the bearer token, for a pass.", page::redeem),
+        #[cfg(feature = "page")]
+        Endpoint::get("/", Public, "The control page.", page::index).unlisted(),
+        #[cfg(feature = "page")]
+        Endpoint::get("", Public, "Leads to the control page under a prefix.", page::to_index).unlisted(),
+        #[cfg(feature = "page")]
+        Endpoint::get("/page/{name:.*}", Public, "The control page's files.", page::asset).unlisted(),
     ]
 }

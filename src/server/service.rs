@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     config::LaneLimit,
-    types::{LaneView, Page, Paging, ServiceView},
+    types::{Activity, LaneView, Page, Paging, ServiceView, time},
 };
 
 #[derive(Serialize, JsonSchema)]
@@ -43,6 +43,18 @@ pub(super) async fn status(handle: Admitted) -> Answer<ServiceView> {
 
 pub(super) async fn lanes(handle: Admitted, paging: Query<Paging>) -> Json<Page<LaneView>> {
     Json(Page::of(handle.lanes().await, *paging))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Lately {
+    /// How far back the ended runs go, such as `90s`. The default is `5m`.
+    window: Option<String>,
+}
+
+pub(super) async fn activity(handle: Admitted, lately: Query<Lately>) -> Answer<Activity> {
+    let window = time::parse_duration(lately.window.as_deref().unwrap_or("5m"))?;
+    Ok(Json(handle.activity(window).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -14,6 +14,13 @@ pub(super) async fn list(handle: Admitted, paging: Query<Paging>) -> Answer<Page
     Ok(Json(handle.sessions(*paging).await?))
 }
 
+pub(super) async fn conversations(
+    handle: Admitted,
+    paging: Query<Paging>,
+) -> Answer<Page<SessionSummary>> {
+    Ok(Json(handle.conversations(*paging).await?))
+}
+
 pub(super) async fn show(handle: Admitted, key: Path<String>) -> Answer<SessionView> {
     Ok(Json(handle.session(&*key).await?))
 }

@@ -27,13 +27,15 @@ type Lookup = Path<String>;
 pub(super) struct Listing {
     runtime: Option<TaskRuntime>,
     status: Option<TaskStatus>,
+    /// Only those that this agent's sessions asked for.
+    agent: Option<String>,
     cursor: Option<i64>,
     limit: Option<usize>,
 }
 
 pub(super) async fn list(handle: Admitted, query: Query<Listing>) -> Answer<Page<TaskRecord>> {
-    let Listing { runtime, status, cursor, limit } = query.0;
-    Ok(Json(handle.tasks(TaskFilter { runtime, status }, Paging { cursor, limit }).await?))
+    let Listing { runtime, status, agent, cursor, limit } = query.0;
+    Ok(Json(handle.tasks(TaskFilter { runtime, status, agent }, Paging { cursor, limit }).await?))
 }
 
 pub(super) async fn show(

@@ -89,6 +89,11 @@ impl Handle {
         self.read(move |db, within| db.sessions(within, paging)).await
     }
 
+    /// The stored sessions that a person has written in, newest first.
+    pub async fn conversations(&self, paging: Paging) -> Result<Page<SessionSummary>, Error> {
+        self.read(move |db, within| db.conversations(within, paging)).await
+    }
+
     /// The stored events numbered above `seq`, in one session or all: the next 1,000 or
     /// mebibyte of them, oldest first.
     pub async fn events_after(&self, session: Option<&str>, seq: u64) -> Result<Vec<Event>, Error> {

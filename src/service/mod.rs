@@ -1,5 +1,6 @@
 //! Puts the actors together: the builder, the handle, and the service's start and end.
 
+mod activity;
 mod agents;
 mod ask_user;
 mod builder;

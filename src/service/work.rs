@@ -32,7 +32,7 @@ impl Handle {
         let nested = async {
             let (_turn, tenant) = Holding::park(None, queued).await?;
             drop(waiting);
-            let seat = Seat::request(sessions.lanes.pool(&lane), tenant, |_| ());
+            let seat = Seat::request(sessions.lanes.pool(&lane), Some(key.clone()), tenant, |_| ());
             let _release = seat.close_on_drop();
             self.service.stop.run_until_cancelled(seat.ready()).await.ok_or(Error::ShuttingDown)?;
             // Work that has started is the host's to finish. With the lane gone, it needs no slot.

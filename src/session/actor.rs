@@ -175,7 +175,12 @@ impl Session {
     fn ask_lane(&mut self, lane: &LaneName, tenant: Arc<str>) {
         let (session, number) = (self.address.clone(), self.seats_asked);
         let listener = move |news| session.do_send(Mail::Seat(number, news));
-        self.seat = Some(Seat::request(self.shared.lanes.pool(lane), tenant, listener));
+        self.seat = Some(Seat::request(
+            self.shared.lanes.pool(lane),
+            Some(self.key.clone()),
+            tenant,
+            listener,
+        ));
     }
 
     fn take_seat_news(&mut self, news: SeatNews, now: Instant) {

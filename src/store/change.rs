@@ -76,7 +76,7 @@ pub(crate) enum Committed {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct SessionRow {
     pub(super) id: i64,
-    pub(super) last_message: Option<i64>,
+    pub last_message: Option<i64>,
 }
 
 /// What recovery needs to close a run that was cut off.

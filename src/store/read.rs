@@ -12,8 +12,8 @@ use super::{
     within::{confined, reaches, rows_of},
 };
 use crate::types::{
-    Confinement, Error, Event, InputId, InputRecord, Message, Page, Paging, RunId, ServiceView,
-    SessionKey, SessionSummary, TranscriptEntry,
+    Confinement, Error, Event, InputId, InputRecord, Page, Paging, RunId, ServiceView, SessionKey,
+    SessionSummary,
 };
 
 /// A page stops early once it holds this much, so large messages cannot make it huge.
@@ -59,7 +59,10 @@ pub(super) fn input_in(
         .optional()
 }
 
-fn session_row(db: &Connection, key: &SessionKey) -> rusqlite::Result<Option<SessionRow>> {
+pub(super) fn session_row(
+    db: &Connection,
+    key: &SessionKey,
+) -> rusqlite::Result<Option<SessionRow>> {
     db.prepare_cached("SELECT id, last_message FROM sessions WHERE key = ?")?
         .query_row([key.as_str()], |row| {
             Ok(SessionRow { id: row.get(0)?, last_message: row.get(1)? })
@@ -190,81 +193,36 @@ impl Reader {
         within: &Confinement,
         paging: Paging,
     ) -> Result<Page<SessionSummary>, Error> {
+        self.summaries("sessions", "id", within, paging)
+    }
+
+    /// Those of them that a person has written in, which is what gives a session its profile.
+    pub fn conversations(
+        &self,
+        within: &Confinement,
+        paging: Paging,
+    ) -> Result<Page<SessionSummary>, Error> {
+        let with_profile = "profiles JOIN sessions ON id = session AND profile IS NOT NULL";
+        self.summaries(with_profile, "session", within, paging)
+    }
+
+    fn summaries(
+        &self,
+        tables: &str,
+        id: &str,
+        within: &Confinement,
+        paging: Paging,
+    ) -> Result<Page<SessionSummary>, Error> {
         self.snapshot(|db| {
             let mut query = db.prepare_cached(&format!(
-                "SELECT key, run, messages, updated_at, id FROM sessions
-                 WHERE id < ?1 AND {} ORDER BY id DESC",
+                "SELECT key, run, messages, updated_at, id FROM {tables}
+                 WHERE {id} < ?1 AND {} ORDER BY {id} DESC",
                 rows_of("sessions", "key", within)
             ))?;
             let before = paging.cursor.unwrap_or(i64::MAX);
             page(query.query(confined(within, &[&before]))?, paging.size(), |row| {
                 Ok((session_summary(row)?, row.get(4)?, 0))
             })
-        })
-    }
-
-    /// A page of a transcript, oldest first, that ends where the page before it began.
-    pub fn history(
-        &self,
-        key: &SessionKey,
-        paging: Paging,
-    ) -> Result<Page<TranscriptEntry>, Error> {
-        let mut items = Vec::new();
-        let mut bytes = 0;
-        let next = self.walk(key, paging.cursor, |entry, size| {
-            let fits = items.len() < paging.size() && bytes < PAGE_BYTES;
-            bytes += size;
-            fits.then(|| items.push(entry)).is_some()
-        })?;
-        items.reverse();
-        Ok(Page { items, next: next.ok_or_else(|| Error::no_session(key))? })
-    }
-
-    /// The latest whole turns that fit in `limit` messages, and all of `run`'s turn, oldest first.
-    pub fn window(
-        &self,
-        key: &SessionKey,
-        run: RunId,
-        limit: usize,
-    ) -> Result<Vec<(RunId, Message)>, Error> {
-        let mut window: Vec<(RunId, Message)> = Vec::new();
-        self.walk(key, None, |entry, _| {
-            if entry.run_id != run && window.len() >= limit {
-                while window.pop_if(|(turn, _)| *turn == entry.run_id).is_some() {}
-                return false;
-            }
-            window.push((entry.run_id, entry.message));
-            true
-        })?;
-        window.reverse();
-        Ok(window)
-    }
-
-    /// Follows a transcript backwards while `take` accepts its entries, and returns the cursor of
-    /// the first that it refused. The outer `None` means that there is no such session.
-    fn walk(
-        &self,
-        key: &SessionKey,
-        from: Option<i64>,
-        mut take: impl FnMut(TranscriptEntry, usize) -> bool,
-    ) -> Result<Option<Option<i64>>, Error> {
-        self.snapshot(|db| {
-            let Some(session) = session_row(db, key)? else { return Ok(None) };
-            let mut query = db.prepare_cached(
-                "SELECT run, at, message, previous FROM messages WHERE id = ? AND session = ?",
-            )?;
-            let mut cursor = from.or(session.last_message);
-            while let Some(id) = cursor {
-                let mut rows = query.query([id, session.id])?;
-                let Some(row) = rows.next()? else { return Ok(Some(None)) };
-                let message = row.get::<_, Json<_>>(2)?.0;
-                let entry = TranscriptEntry { run_id: row.get(0)?, at: row.get(1)?, message };
-                if !take(entry, length(row, 2)?) {
-                    break;
-                }
-                cursor = row.get(3)?;
-            }
-            Ok(Some(cursor))
         })
     }
 

@@ -88,6 +88,9 @@ impl Tx<'_> {
         paging: Paging,
     ) -> Result<Page<TaskRecord>> {
         let (index, condition) = match (filter.runtime, filter.status) {
+            (None, None) if filter.agent.is_some() => {
+                ("INDEXED BY tasks_by_agent", "owner_agent = ?4 AND")
+            }
             (None, None) => ("NOT INDEXED", ""),
             (Some(_), None) => ("INDEXED BY tasks_by_runtime", "runtime = ?1 AND"),
             (None, Some(_)) => ("INDEXED BY tasks_by_status", "status = ?2 AND"),
@@ -96,13 +99,16 @@ impl Tx<'_> {
         let own = rows_of("task_runs", "owner_key", within);
         let index = if within.is_confined() { "NOT INDEXED" } else { index };
         let sql = format!(
-            "SELECT record, row FROM task_runs {index} WHERE {condition} row < ?3 AND {own} ORDER BY row DESC"
+            "SELECT record, row FROM task_runs {index} WHERE {condition} row < ?3
+             AND (?4 IS NULL OR owner_agent = ?4) AND {own} ORDER BY row DESC"
         );
         let mut query = self.db.prepare_cached(&sql)?;
         let (runtime, status) =
             (filter.runtime.map(|it| it.as_str()), filter.status.map(|it| it.as_str()));
-        let rows = query
-            .query(confined(within, params![runtime, status, paging.cursor.unwrap_or(i64::MAX)]))?;
+        let rows = query.query(confined(
+            within,
+            params![runtime, status, paging.cursor.unwrap_or(i64::MAX), filter.agent],
+        ))?;
         Ok(page(rows, paging.size(), |row| Ok((record(row)?, row.get(1)?, length(row, 0)?)))?)
     }
 

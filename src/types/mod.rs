@@ -1,5 +1,6 @@
 //! The words every other folder shares: ids, inputs, statuses, events, transcripts and errors.
 
+mod activity;
 mod audit;
 mod authority;
 mod confinement;
@@ -19,6 +20,7 @@ pub(crate) mod time;
 mod transcript;
 mod views;
 
+pub use activity::{Activity, LaneClaims, RunSpan, SlotClaim};
 pub use audit::{
     Audit, AuditCode, AuditCounts, AuditFilter, AuditSummary, Finding, Maintenance, Severity,
 };

@@ -216,7 +216,7 @@ pub enum TaskLink {
 }
 
 /// Which tasks to list. The default is all of them.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct TaskFilter {
@@ -224,6 +224,8 @@ pub struct TaskFilter {
     pub runtime: Option<TaskRuntime>,
     /// Only those with this status.
     pub status: Option<TaskStatus>,
+    /// Only those that this agent's sessions asked for.
+    pub agent: Option<String>,
 }
 
 /// Counts of the tasks in the ledger. Its `Display` is the Tasks line of `turnlane status`.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Attachment, Input, InputId, Origin, RunId, names::named_enum};
+use super::{Attachment, Input, InputId, InputStatus, Origin, RunId, names::named_enum};
 
 /// One message of a transcript.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,6 +54,8 @@ impl Message {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct TranscriptEntry {
+    /// It rises along a transcript. As a [cursor](crate::Paging::cursor), it ends a page here.
+    pub id: i64,
     /// The run that it belongs to.
     pub run_id: RunId,
     /// When it was stored, in milliseconds since the Unix epoch.
@@ -61,6 +63,9 @@ pub struct TranscriptEntry {
     /// The message.
     #[serde(flatten)]
     pub message: Message,
+    /// What has become of a user message's inputs, without their replies, while they are retained.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub statuses: Vec<InputStatus>,
 }
 
 /// A model's request to run a tool.

@@ -1,10 +1,12 @@
 //! What inspection returns.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Health, InputId, InputState, InputStatus, LaneName, Question, QueueOptions, RunId, SessionKey,
-    TaskSummary, names::named_enum,
+    Health, InputId, InputState, InputStatus, LaneName, Mode, Question, QueueOptions, RunId,
+    SessionKey, TaskSummary, names::named_enum,
 };
 
 /// One page of a list.
@@ -114,6 +116,14 @@ pub struct SessionView {
     pub questions: Vec<Question>,
     /// The stored override.
     pub overrides: QueueOptions,
+    /// The mode of a message that names neither a mode nor a channel.
+    pub mode: Mode,
+    /// Whether the `/queue` command, which sets the override, is on.
+    pub takes_overrides: bool,
+    /// The run's tool calls that have been launched and have no result yet.
+    pub launched: Vec<Arc<str>>,
+    /// The [id](crate::TranscriptEntry::id) of the transcript's last entry at that moment.
+    pub last_entry: Option<i64>,
 }
 
 impl SessionView {

@@ -46,6 +46,9 @@ async fn walk(api: &Api, name: &str, is_wanted: fn(&str) -> bool) -> Vec<String>
         if let Some(Value::Array(findings)) = answer.get_mut("findings") {
             findings.iter_mut().for_each(|finding| finding["ageMs"] = 0.into());
         }
+        for ever_new in ["now", "code"] {
+            answer.get_mut(ever_new).map(Value::take);
+        }
         let answer = answer.to_string().replace(&format!("agent:main:{name}"), name);
         answers.push(format!("{} {status} {}", operation.route, answer.replace(name, "NAME")));
     }

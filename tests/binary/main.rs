@@ -14,6 +14,7 @@ mod manual;
 mod model;
 mod monitoring;
 mod origins;
+mod page;
 mod reload;
 mod routes;
 mod schema;

@@ -162,3 +162,15 @@ async fn ctrl_c_stops_subagents_before_it_leaves() {
     terminal.press("\x04");
     terminal.leaves().await;
 }
+
+#[tokio::test]
+async fn serve_shows_a_link_that_signs_in_to_the_page() {
+    let site = Site::new();
+    let terminal = Terminal::open(&site, "serve", 200);
+    terminal.shows("It works once");
+    let screen = terminal.emulator.lock().screen().contents();
+    let link = screen.split_whitespace().find_map(|word| word.split_once("/#code="));
+    let (origin, code) = link.unwrap();
+    let redeem = reqwest::Client::new().post(format!("{origin}/v1/page/passes")).bearer_auth(code);
+    assert_eq!(redeem.send().await.unwrap().status(), 201);
+}

@@ -1,5 +1,6 @@
 //! turnlane as a host uses it: through the public API, on real SQLite and loopback sockets.
 
+mod activity;
 mod agents;
 mod background;
 mod bad_input;

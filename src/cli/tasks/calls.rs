@@ -35,7 +35,11 @@ impl Service {
     ) -> Result<Page<TaskRecord>> {
         Ok(match self {
             Self::Remote(client) => {
-                let filter = [param("runtime", filter.runtime), param("status", filter.status)];
+                let filter = [
+                    param("runtime", filter.runtime),
+                    param("status", filter.status),
+                    ("agent", filter.agent),
+                ];
                 client.filtered_page(&["tasks"], &filter, paging).await?
             }
             Self::Embedded(handle) => handle.tasks(filter, paging).await?,

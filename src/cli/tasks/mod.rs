@@ -86,9 +86,9 @@ impl Tasks {
     }
 
     async fn list(&self, Selection { runtime, status, extent }: Selection) -> Result<()> {
-        let (service, filter) = (self.reader()?, TaskFilter { runtime, status });
+        let (service, filter) = (self.reader()?, TaskFilter { runtime, status, agent: None });
         let (tasks, more) =
-            newest(extent, async |paging| service.tasks(filter, paging).await).await?;
+            newest(extent, async |paging| service.tasks(filter.clone(), paging).await).await?;
         let listed = Listed { count: tasks.len(), runtime, status, tasks };
         self.print(&listed, |listed| views::tasks(&listed.tasks))?;
         more.iter().for_each(|note| output::aside(note));

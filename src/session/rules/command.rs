@@ -2,9 +2,9 @@
 
 use std::{fmt::Write, sync::Arc};
 
-use super::{Arrival, Decision, Facts, Rules, inbox::State};
+use super::{Arrival, Decision, Facts, Rules, inbox::State, live::Live};
 use crate::{
-    config::InForce,
+    config::{ChatCommand, Config, InForce},
     session::parse::Command,
     store::Content,
     types::{
@@ -27,13 +27,13 @@ impl Decision<'_> {
             Command::Stop { children } => stopped(&self.stop(&input.caller), *children),
             Command::Status { tasks } => {
                 let tasks = tasks.iter().map(|tasks| format!("\n{tasks}"));
-                [view(self.key, self.state, self.facts).summary()]
+                [view(self.key, self.config, self.state, self.facts).summary()]
                     .into_iter()
                     .chain(tasks)
                     .collect()
             }
             Command::ShowQueue => {
-                let view = view(self.key, self.state, self.facts);
+                let view = view(self.key, self.config, self.state, self.facts);
                 format!("{}\n{}", settings(&self.settings_for(arrival)), view.summary())
             }
             Command::SetQueue(options) => {
@@ -70,11 +70,14 @@ impl Decision<'_> {
 impl Rules {
     /// The session as it was at its last commit. `None` until it has been loaded.
     pub fn view(&self) -> Option<SessionView> {
-        (self.memory == super::Memory::Recovered).then(|| view(&self.key, &self.state, &self.facts))
+        (self.memory == super::Memory::Recovered).then(|| SessionView {
+            last_entry: self.row.and_then(|row| row.last_message),
+            ..view(&self.key, &self.config, &self.state, &self.facts)
+        })
     }
 }
 
-fn view(key: &SessionKey, state: &State, facts: &Facts) -> SessionView {
+fn view(key: &SessionKey, config: &Config, state: &State, facts: &Facts) -> SessionView {
     let live = facts.live.as_ref();
     let phase = match &state.run {
         Some(_) if live.is_some_and(|live| live.stopping.is_some()) => Phase::Stopping,
@@ -89,6 +92,7 @@ fn view(key: &SessionKey, state: &State, facts: &Facts) -> SessionView {
     });
     let shown = state.forwarded.iter().filter(|it| it.is_shown).map(|it| &it.open);
     let questions = state.run.iter().flat_map(|run| &run.questions).chain(shown);
+    let overrides = state.profile.overrides;
     SessionView {
         key: key.clone(),
         phase,
@@ -100,7 +104,11 @@ fn view(key: &SessionKey, state: &State, facts: &Facts) -> SessionView {
         health: live.and_then(|live| live.health),
         waiting: waiting.collect(),
         questions: questions.map(|open| open.question.clone()).collect(),
-        overrides: state.profile.overrides,
+        overrides,
+        mode: config.queue.in_force(QueueOptions::default(), overrides, "", None).mode.value,
+        takes_overrides: config.queue.commands.contains(&ChatCommand::Queue),
+        launched: live.map(Live::launched_ids).unwrap_or_default(),
+        last_entry: None,
     }
 }
 

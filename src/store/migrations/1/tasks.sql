@@ -16,13 +16,15 @@ CREATE TABLE task_runs (
     cleanup_after INTEGER,
     prune_at      INTEGER, -- the cleanup time, once its delivery is settled too
     flaws         INTEGER NOT NULL, -- bits: the audit findings that do not depend on the time
-    record        TEXT NOT NULL -- JSON
+    record        TEXT NOT NULL, -- JSON
+    owner_agent   TEXT AS (substr(owner_key, 7, instr(substr(owner_key, 7), ':') - 1))
 ) STRICT;
 
 CREATE INDEX tasks_by_status  ON task_runs (status);
 CREATE INDEX tasks_by_runtime ON task_runs (runtime);
 CREATE INDEX tasks_by_both    ON task_runs (runtime, status);
 CREATE INDEX tasks_by_owner   ON task_runs (owner_key, ended_at);
+CREATE INDEX tasks_by_agent   ON task_runs (owner_agent);
 CREATE INDEX tasks_by_child   ON task_runs (child_key, runtime) WHERE child_key IS NOT NULL;
 CREATE INDEX tasks_by_run     ON task_runs (run_id) WHERE run_id IS NOT NULL;
 CREATE INDEX tasks_by_flow    ON task_runs (flow_id, ended_at) WHERE flow_id IS NOT NULL;

@@ -1,0 +1,97 @@
+// Who is signed in, and what they may do.
+
+import { call, credential, get, messageOf, Refusal } from "./api.js";
+import { redraw, sleep } from "./frame.js";
+import { keysUnder, remember } from "./storage.js";
+
+export const account = {
+    /** @type {Me | undefined} */
+    me: undefined,
+    isSignedOut: false,
+    /** Whether the service gives out sign-in links. A host with its own accounts does not. */
+    hasLinks: true,
+    /** Why signing in has not worked. */
+    trouble: "",
+};
+
+/** @param {string} scope */
+export const may = (scope) => [scope, "admin"].some((it) => account.me?.scopes.includes(it));
+
+/** An owner may change its own inputs, and an admin anyone's. @param {InputRecord} record */
+export function controls({ input }) {
+    const { principal, sender } = input.caller.owner;
+    return may("admin") || (may("write") && principal === account.me?.principal && !sender);
+}
+
+/** Resolves once someone is signed in. If nobody is, a sign-in loads the page afresh. */
+export async function identify() {
+    let code = takeCode();
+    while (!account.me) {
+        try {
+            if (code) await redeem(code).catch(rememberRefusal);
+            code = undefined;
+            const { admitted, links } = await get("page");
+            account.hasLinks = links;
+            if (!admitted) await new Promise(showSignIn);
+            account.me = await get("me");
+        } catch (error) {
+            account.trouble = messageOf(error);
+            redraw();
+            await sleep(1000);
+        }
+    }
+    account.trouble = "";
+    credential.refused = showSignIn;
+}
+
+/** The browser keeps a pass that stands for the token, and not the token. @param {string} secret */
+export async function signIn(secret) {
+    try {
+        const isToken = /^[!-~]+$/.test(secret);
+        if (!isToken || !(await call("GET", "page", { secret })).admitted) {
+            throw new Error("The service does not know this token.");
+        }
+        if (account.hasLinks) await redeem((await call("POST", "page/links", { secret })).code);
+        else keep(secret);
+        location.reload();
+    } catch (error) {
+        account.trouble = messageOf(error);
+        redraw();
+    }
+}
+
+/** Forgets the pass, and all that was typed under it. */
+export function signOut() {
+    for (const key of keysUnder("")) remember(key, undefined);
+    location.reload();
+}
+
+function showSignIn() {
+    if (credential.secret) account.trouble ||= "This browser's access has ended. Sign in again.";
+    account.isSignedOut = true;
+    redraw();
+}
+
+/** Takes a sign-in link's code out of the address. */
+function takeCode() {
+    const code = location.hash.match(/^#code=([\w-]+)$/)?.[1];
+    if (code) history.replaceState(null, "", location.pathname);
+    return code;
+}
+
+/** @param {string} code */
+async function redeem(code) {
+    keep((await call("POST", "page/passes", { secret: code })).pass);
+}
+
+/** @param {string} secret */
+function keep(secret) {
+    credential.secret = secret;
+    remember("pass", secret);
+}
+
+/** A used link does no harm to a browser that is signed in already. @param {unknown} error */
+function rememberRefusal(error) {
+    if (!(error instanceof Refusal) || error.status !== 401) throw error;
+    account.trouble = "This link has expired or has been used. Ask for a new one.";
+}

@@ -1,0 +1,90 @@
+// Messages that the service has not acknowledged. Each gets its id and is stored before it is
+// sent, so that sending it again, from this tab or another, neither loses nor doubles it.
+
+import { account } from "./account.js";
+import { notify } from "./actions.js";
+import { call, isPassing, messageOf, path } from "./api.js";
+import { Refresher, redraw } from "./frame.js";
+import { keysUnder, recall, remember } from "./storage.js";
+
+/** An older message may no longer be wanted, so it waits for the person's word. */
+const STALE_MS = 10 * 60_000;
+const RETRY_MS = 1000;
+
+/**
+ * @typedef {{ id: string, text: string, mode?: Mode, answers?: string }} Body
+ * @typedef {{ session: string, body: Body, at: number, delay?: string, refusal?: string }} Letter
+ */
+
+/** @type {Letter[]} oldest first */
+export const outbox = [];
+
+/** @type {(letter: Letter, receipt: Receipt) => void} */
+let acknowledged = () => {};
+
+const sender = new Refresher(flush, 0);
+const shelf = () => `outbox ${JSON.stringify(account.me?.principal)} `;
+
+/** Takes up what an earlier visit left. @param {typeof acknowledged} listener */
+export function openOutbox(listener) {
+    acknowledged = listener;
+    outbox.push(...keysUnder(shelf()).flatMap((key) => recall(key) ?? []));
+    outbox.sort((a, b) => a.at - b.at);
+    sender.ask();
+    addEventListener("beforeunload", (event) => {
+        if (outbox.some(({ body }) => !recall(shelf() + body.id))) event.preventDefault();
+    });
+}
+
+/** @param {string} session @param {Omit<Body, "id">} message */
+export function send(session, message) {
+    // `randomUUID` is missing on plain HTTP beyond loopback. The time keeps the ids in order.
+    const random = crypto.getRandomValues(new BigUint64Array(1))[0]?.toString(36);
+    const id = `page-${Date.now().toString(36)}-${random}`;
+    const letter = { session, body: { id, ...message }, at: Date.now() };
+    outbox.push(letter);
+    retry(letter);
+}
+
+/** @param {Letter} letter */
+export function retry(letter) {
+    update(letter, { at: Date.now(), refusal: undefined });
+    sender.ask();
+}
+
+/** @param {Letter} letter */
+export function discard(letter) {
+    if (outbox.includes(letter)) outbox.splice(outbox.indexOf(letter), 1);
+    remember(shelf() + letter.body.id, undefined);
+    redraw();
+}
+
+/** @param {Letter} letter @param {Partial<Letter>} change */
+function update(letter, change) {
+    remember(shelf() + letter.body.id, Object.assign(letter, change));
+    redraw();
+}
+
+/** Sends in order. A message that has to wait holds up the later ones of its session only. */
+async function flush() {
+    const heldUp = new Set();
+    for (const letter of [...outbox]) {
+        if (letter.refusal || heldUp.has(letter.session) || account.isSignedOut) continue;
+        if (Date.now() - letter.at > STALE_MS) {
+            update(letter, { refusal: "The service did not acknowledge it in ten minutes." });
+            continue;
+        }
+        try {
+            const route = path`sessions/${letter.session}/messages`;
+            /** @type {Receipt} */
+            const receipt = await call("POST", route, { body: letter.body });
+            discard(letter);
+            acknowledged(letter, receipt);
+            if (!receipt.reply) receipt.notices?.forEach(notify);
+        } catch (error) {
+            if (isPassing(error)) heldUp.add(letter.session);
+            update(letter, { [isPassing(error) ? "delay" : "refusal"]: messageOf(error) });
+        }
+    }
+    if (heldUp.size) setTimeout(() => sender.ask(), RETRY_MS);
+}

@@ -1,0 +1,70 @@
+// One session: its transcript, what waits in it, the box to write in, and its agent's tasks.
+
+import { html, keyed, nothing } from "../lib.js";
+import { may } from "../state/account.js";
+import { act } from "../state/actions.js";
+import { path } from "../state/api.js";
+import { Conversation } from "../state/conversation.js";
+import { outbox, send } from "../state/outbox.js";
+import { agentOf, nameOf } from "../state/route.js";
+import { composer, MODE_OPTIONS, questions } from "./composer.js";
+import { badge, healthBadge, icon, picker } from "./parts.js";
+import { queue } from "./queue.js";
+import { rail, railButton } from "./rail.js";
+import { transcript } from "./transcript.js";
+import { MODES } from "./words.js";
+
+/** @type {Conversation | undefined} */
+let shown;
+
+/** The conversation on the screen, if it is that session's. @param {string} [session] */
+export const shownIn = (session) => (!session || session === shown?.key ? shown : undefined);
+
+export function leaveChat() {
+    shown?.close();
+    shown = undefined;
+}
+
+/** @param {string} key */
+export function chat(key) {
+    if (shown?.key !== key) leaveChat();
+    shown ??= new Conversation(key);
+    const thread = html`<div class="thread">
+        ${transcript(shown)}
+        <div class="dock">
+            ${queue(shown)}${questions(shown)}
+            ${may("write") ? composer(shown) : html`<p class="hint">This token can read, and not send.</p>`}
+        </div>
+    </div>`;
+    return html`${heading(shown)}<div class="split">${keyed(key, thread)}${rail(agentOf(key))}</div>`;
+}
+
+/** @param {Conversation} conversation */
+function heading({ key, view }) {
+    const stop = html`<button class="danger" title="Stop the run, what waits, and its subagents"
+        @click=${() => act("POST", path`sessions/${key}/abort`)}>${icon("stop")}Stop</button>`;
+    return html`<header class="bar">
+        <div class="title">
+            <h1 class="line" title=${key}>${nameOf(key)}</h1>
+            <small class="line wide">agent ${agentOf(key)}</small>
+            <span class="phase">${view ? badge(view.phase) : nothing}</span>
+            ${view?.health ? healthBadge(view.health) : nothing}
+        </div>
+        <div class="tools">
+            ${view ? sessionMode(view) : nothing}
+            ${view && view.phase !== "idle" && may("write") ? stop : nothing}
+            ${railButton(agentOf(key))}
+        </div>
+    </header>`;
+}
+
+/** @param {SessionView} view */
+function sessionMode({ key, mode, takesOverrides }) {
+    if (!may("write") || !takesOverrides) return html`<small>Mode: ${MODES[mode].name}</small>`;
+    const command = "/queue ";
+    const asked = outbox.findLast((it) => it.session === key && it.body.text.startsWith(command));
+    const chosen = asked?.body.text.slice(command.length) ?? mode;
+    return picker("Session mode", MODE_OPTIONS, chosen in MODES ? chosen : mode, (name) =>
+        send(key, { text: command + name }),
+    );
+}

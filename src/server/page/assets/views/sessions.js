@@ -1,0 +1,82 @@
+// The list of sessions in the sidebar.
+
+import { html, live, nothing, repeat } from "../lib.js";
+import { may } from "../state/account.js";
+import { redraw } from "../state/frame.js";
+import { query } from "../state/queries.js";
+import { chatHref, fullKey } from "../state/route.js";
+import { button, icon, iconButton, sessionName, submitted } from "./parts.js";
+import { age } from "./words.js";
+
+const FEW = 100;
+const MANY = 1000;
+
+let search = "";
+let limit = FEW;
+/** Whether to list the sessions that no person has written in, such as subagents'. */
+let showsAll = false;
+
+/** @param {string | undefined} current */
+export function sessions(current) {
+    /** @type {Paged<SessionSummary> | undefined} */
+    const page = query(showsAll ? "sessions" : "conversations", { limit }).value;
+    const listed = (page?.items ?? []).toSorted((a, b) => b.updatedAt - a.updatedAt);
+    if (current && !listed.some(({ key }) => key === current)) {
+        listed.unshift({ key: current, runId: null, updatedAt: 0 });
+    }
+    const wanted = search.trim();
+    const found = listed.filter(({ key }) => key.toLowerCase().includes(wanted.toLowerCase()));
+    const isUnlisted = wanted && !found.some(({ key }) => key === fullKey(wanted));
+    /** @param {{ target: HTMLInputElement }} event */
+    const typed = ({ target }) => change(() => (search = target.value));
+
+    return html`<section class="sessions" aria-labelledby="sessions">
+        <div class="row">
+            <h2 id="sessions" class="caption">Sessions</h2>
+            <button class="quiet small" aria-pressed=${showsAll} title="Also those of subagents and jobs"
+                @click=${() => change(() => (showsAll = !showsAll))}>All</button>
+            ${may("write") ? iconButton("plus", "New session", () => open(newName())) : nothing}
+        </div>
+        <form @submit=${submitted((name) => open(name.trim()))}>
+            <input name="text" aria-label="Find or name a session" placeholder="Find or name a session"
+                autocomplete="off" .value=${live(search)} @input=${typed} />
+        </form>
+        <ul>
+            ${repeat(
+                found,
+                ({ key }) => key,
+                (session) => item(session, session.key === current),
+            )}
+            ${
+                isUnlisted
+                    ? html`<li><a href=${chatHref(fullKey(wanted))} @click=${() => change(() => (search = ""))}>
+                ${icon("next")}<span class="line">Open “${wanted}”</span></a></li>`
+                    : nothing
+            }
+            ${page?.next && limit === FEW ? html`<li>${button("Show more", () => change(() => (limit = MANY)), "quiet")}</li>` : nothing}
+        </ul>
+    </section>`;
+}
+
+/** @param {SessionSummary} session @param {boolean} isCurrent */
+const item = ({ key, runId, updatedAt }, isCurrent) =>
+    html`<li>
+        <a href=${chatHref(key)} title=${key} aria-current=${isCurrent ? "true" : nothing}>
+            <span class="line">${sessionName(key)}</span>
+            ${runId ? html`<span class="dot active" role="img" aria-label="running"></span>` : html`<small>${updatedAt ? age(updatedAt) : ""}</small>`}
+        </a>
+    </li>`;
+
+const newName = () => `chat-${Date.now().toString(36).slice(-6)}`;
+
+/** @param {string} name */
+function open(name) {
+    location.hash = chatHref(fullKey(name));
+    change(() => (search = ""));
+}
+
+/** @param {() => unknown} step */
+function change(step) {
+    step();
+    redraw();
+}
