@@ -57,6 +57,10 @@ pub use async_trait::async_trait;
 /// Tells background work that it has been cancelled.
 pub use tokio_util::sync::CancellationToken;
 
+#[cfg(feature = "acp")]
+pub use self::config::AcpConfig;
+#[cfg(feature = "mcp")]
+pub use self::config::McpConfig;
 #[cfg(feature = "openai")]
 pub use self::runtime::OpenAiModel;
 pub use self::{

@@ -78,7 +78,10 @@ fn script(paths: &[PathBuf], update: bool) -> Result<ExitCode> {
 
 fn run(file: Option<PathBuf>, command: ServiceCommand) -> Result<()> {
     match command {
-        ServiceCommand::Serve { log_format } => log::start("warn,turnlane=info", log_format)?,
+        // rmcp logs whole URLs, and what it has to say is reported without them.
+        ServiceCommand::Serve { log_format } => {
+            log::start("warn,turnlane=info,rmcp=off", log_format)?
+        }
         _ => log::start("off", LogFormat::Text)?,
     }
     let file = file.or_else(Config::find);

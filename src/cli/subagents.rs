@@ -14,8 +14,7 @@ use super::{
 use crate::{
     service::Handle,
     types::{
-        InputState, Origin, Paging, SessionKey, TaskFilter, TaskId, TaskRecord, TaskRuntime,
-        TaskStatus, text,
+        InputState, Origin, Paging, SessionKey, TaskFilter, TaskId, TaskRecord, TaskStatus, text,
     },
 };
 
@@ -94,10 +93,10 @@ pub(super) async fn warn_of_other_turns(handle: &Handle, key: &SessionKey) -> Re
 pub(super) async fn warn_of_drain(handle: &Handle) -> Result<()> {
     let mut active = 0;
     for status in [TaskStatus::Queued, TaskStatus::Running] {
-        let filter =
-            TaskFilter { runtime: Some(TaskRuntime::Subagent), status: Some(status), agent: None };
+        let filter = TaskFilter { runtime: None, status: Some(status), agent: None };
         let page = handle.tasks(filter, Paging::default()).await?;
-        active += page.items.iter().filter(|task| task.cancel_requested_at.is_none()).count();
+        let children = page.items.iter().filter(|task| task.runtime.is_child());
+        active += children.filter(|task| task.cancel_requested_at.is_none()).count();
     }
     if active > 0 {
         output::aside(&format!(

@@ -75,7 +75,7 @@ fn default_retries() -> usize {
     4
 }
 
-/// One agent. All but `runtime` are settings of the built-in loop.
+/// One agent. All but `runtime` and `acp` are settings of the built-in loop.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -83,6 +83,9 @@ pub struct AgentConfig {
     /// `builtin`, or the name of a runtime that the host registered.
     /// With none, the host's default runtime if it has one, else the built-in loop.
     pub runtime: Option<String>,
+    /// The program behind an agent that speaks the Agent Client Protocol. It implies `runtime`.
+    #[cfg(feature = "acp")]
+    pub acp: Option<super::AcpConfig>,
     /// This agent's model, in place of the shared one.
     pub model: Option<ModelConfig>,
     /// The system prompt.
@@ -97,8 +100,26 @@ pub struct AgentConfig {
     pub max_steps: usize,
 }
 
+impl AgentConfig {
+    pub(crate) fn is_acp(&self) -> bool {
+        #[cfg(feature = "acp")]
+        return self.acp.is_some();
+        #[cfg(not(feature = "acp"))]
+        false
+    }
+}
+
 impl Default for AgentConfig {
     fn default() -> Self {
-        Self { runtime: None, model: None, prompt: None, tools: None, history: 200, max_steps: 100 }
+        Self {
+            runtime: None,
+            #[cfg(feature = "acp")]
+            acp: None,
+            model: None,
+            prompt: None,
+            tools: None,
+            history: 200,
+            max_steps: 100,
+        }
     }
 }

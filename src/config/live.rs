@@ -32,6 +32,8 @@ impl Config {
         keep!(channels);
         keep!(cron.enabled);
         keep!(heartbeat);
+        #[cfg(feature = "mcp")]
+        keep!(mcp);
         keep!(limits.program_line_bytes);
         // The demo model comes with tools of its own.
         if self.model.is_some() != old.model.is_some() {

@@ -1,12 +1,16 @@
 //! Settings: their defaults, their file format and their precedence.
 
+#[cfg(feature = "acp")]
+mod acp;
 mod agents;
 mod channels;
 mod file;
-#[cfg(any(feature = "openai", feature = "webhook"))]
+#[cfg(any(feature = "mcp", feature = "openai", feature = "webhook"))]
 pub(crate) mod http;
 mod lanes;
 mod live;
+#[cfg(feature = "mcp")]
+mod mcp;
 #[cfg(feature = "process")]
 mod program;
 mod queue;
@@ -19,10 +23,14 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use serde::Deserialize;
 
+#[cfg(feature = "acp")]
+pub use acp::AcpConfig;
 pub use agents::{AgentConfig, ModelConfig};
 pub use channels::WebhookConfig;
 pub use lanes::LaneLimit;
 pub(crate) use live::LiveConfig;
+#[cfg(feature = "mcp")]
+pub use mcp::McpConfig;
 #[cfg(feature = "process")]
 pub(crate) use program::Program;
 pub(crate) use queue::InForce;
@@ -57,6 +65,9 @@ pub struct Config {
     pub model: Option<ModelConfig>,
     /// The agents. `main` exists even if it is not listed.
     pub agents: BTreeMap<String, AgentConfig>,
+    /// The MCP servers, by the name that their tools begin with.
+    #[cfg(feature = "mcp")]
+    pub mcp: BTreeMap<String, McpConfig>,
     /// The webhook channels, by the name that routes give them.
     #[serde(deserialize_with = "channels::tables")]
     pub channels: BTreeMap<String, WebhookConfig>,

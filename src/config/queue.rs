@@ -56,6 +56,8 @@ named_enum! {
         Status = "status" | "/status",
         /// `/tasks`.
         Tasks = "tasks" | "/tasks",
+        /// `/acp steer`.
+        Acp = "acp" | "/acp",
     }
 }
 
@@ -114,7 +116,7 @@ pub struct QueueConfig {
 
 impl Default for QueueConfig {
     fn default() -> Self {
-        use ChatCommand::{Queue, Status, Steer, Stop, Tasks};
+        use ChatCommand::{Acp, Queue, Status, Steer, Stop, Tasks};
         Self {
             mode: Mode::Steer,
             by_channel: BTreeMap::new(),
@@ -129,7 +131,7 @@ impl Default for QueueConfig {
             stream: Streaming::Off,
             stream_by_channel: BTreeMap::new(),
             on_restart: OnRestart::Interrupt,
-            commands: vec![Queue, Steer, Stop, Status, Tasks],
+            commands: vec![Queue, Steer, Stop, Status, Tasks, Acp],
             run_timeout: Duration::ZERO,
             abort_grace: Duration::from_secs(15),
             shutdown_grace: Duration::from_secs(30),

@@ -1,11 +1,15 @@
 //! What happens inside a run: the [`Runtime`] trait, its context, and the built-in agent loop.
 
+#[cfg(feature = "acp")]
+pub(crate) mod acp;
 mod agent;
 mod booking;
 mod context;
 mod demo;
 mod handover;
 mod link;
+#[cfg(feature = "mcp")]
+pub(crate) mod mcp;
 mod model;
 #[cfg(feature = "openai")]
 mod openai;
@@ -25,6 +29,7 @@ pub(crate) use self::{
     context::RunParts,
     demo::demo_tools,
     link::{Link, Note, Settlement, Step, StepAnswer},
+    tool::{Described, ToolSource},
 };
 pub use self::{
     context::RunContext,

@@ -1,6 +1,6 @@
 //! Tools for the built-in loop, and hooks that can refuse them.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
@@ -77,6 +77,15 @@ pub trait Tool: Send + Sync + 'static {
     ///
     /// Steering never stops it. If it can stop early, it should watch [`RunContext::aborted`].
     async fn call(&self, arguments: Value, run: &RunContext) -> Result<String, BoxError>;
+}
+
+/// A tool beside its spec, which is then read only once.
+pub(crate) type Described = (ToolSpec, Arc<dyn Tool>);
+
+/// Tools that are not known at the start, or that change. Each run asks once.
+#[async_trait]
+pub(crate) trait ToolSource: Send + Sync {
+    async fn tools(&self) -> Vec<Described>;
 }
 
 /// A policy that sees every valid call before it is launched.

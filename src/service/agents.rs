@@ -13,14 +13,20 @@ use super::{
 use crate::runtime::remote;
 use crate::{
     config::{AgentConfig, Config, ModelConfig},
-    runtime::{AgentLoop, DemoModel, Model, Runtime, Tool, ToolSpec, Tuning, demo_tools},
+    runtime::{
+        AgentLoop, DemoModel, Described, Model, Runtime, Tool, ToolSource, Tuning, demo_tools,
+    },
     session::Agents,
     types::{Error, check_name, names},
 };
 
 const BUILT_IN: &str = "builtin";
+#[cfg(feature = "acp")]
+const ACP: &str = "acp";
 
 pub(crate) fn agents(builder: &Builder) -> Result<Agents, Error> {
+    #[cfg(feature = "mcp")]
+    builder.mcp.set(crate::runtime::mcp::McpServers::new(&builder.config)?).ok();
     let mut agents = builder.config.agents.clone();
     agents.entry("main".into()).or_default();
     let assemble = |(name, agent): (String, AgentConfig)| {
@@ -40,6 +46,10 @@ fn in_table(name: &str, error: Error) -> Error {
 }
 
 fn runtime(builder: &Builder, name: &str, agent: AgentConfig) -> Result<Arc<dyn Runtime>, Error> {
+    #[cfg(feature = "acp")]
+    if agent.is_acp() || agent.runtime.as_deref() == Some(ACP) {
+        return acp(builder, agent);
+    }
     match (agent.runtime.as_deref(), &builder.runtime) {
         (None, Some(default)) => Ok(default.clone()),
         (None | Some(BUILT_IN), _) => Ok(Arc::new(built_in(builder, name, agent)?)),
@@ -50,10 +60,25 @@ fn runtime(builder: &Builder, name: &str, agent: AgentConfig) -> Result<Arc<dyn 
                 builder.runtimes.keys().map(String::as_str).chain([BUILT_IN]).collect();
             #[cfg(feature = "remote")]
             known.push(remote::NAME);
+            #[cfg(feature = "acp")]
+            known.push(ACP);
             known.sort_unstable();
             Error::Invalid(names::unknown("runtime", name, &known))
         }),
     }
+}
+
+#[cfg(feature = "acp")]
+fn acp(builder: &Builder, agent: AgentConfig) -> Result<Arc<dyn Runtime>, Error> {
+    use crate::runtime::acp::AcpAgent;
+
+    if agent.runtime.is_some_and(|runtime| runtime != ACP) {
+        return Err(Error::Invalid("with an `acp` table, `runtime` can only be \"acp\"".into()));
+    }
+    let Some(config) = agent.acp.filter(|config| !config.command.is_empty()) else {
+        return Err(Error::Invalid("set `acp.command` to the agent's program".into()));
+    };
+    Ok(Arc::new(AcpAgent::new(config, builder.config.limits, builder.programs.clone())))
 }
 
 fn built_in(builder: &Builder, name: &str, agent: AgentConfig) -> Result<AgentLoop, Error> {
@@ -69,16 +94,18 @@ fn built_in(builder: &Builder, name: &str, agent: AgentConfig) -> Result<AgentLo
     let tasks = || builder.tasks.clone();
     for built_in in [
         Arc::new(AskUser) as Arc<dyn Tool>,
-        Arc::new(sessions_spawn(tasks())),
+        Arc::new(sessions_spawn(tasks(), &builder.config)),
         Arc::new(session_status(tasks())),
     ] {
         if !tools.iter().any(|tool| tool.spec().name == built_in.spec().name) {
             tools.push(built_in);
         }
     }
+    let (sources, chosen) = tool_sources(builder, agent.tools);
     Ok(AgentLoop {
         tuning,
-        tools: choose_tools(tools, agent.tools.as_deref())?,
+        tools: choose_tools(tools, chosen.as_deref())?,
+        sources,
         hooks: builder.hooks.clone(),
     })
 }
@@ -115,7 +142,19 @@ impl Tuner {
     }
 }
 
-type Described = (ToolSpec, Arc<dyn Tool>);
+/// An agent's `tools` list, if it has one.
+type Chosen = Option<Vec<String>>;
+
+/// The sources that `chosen` draws on, and the rest of `chosen`.
+#[cfg(feature = "mcp")]
+fn tool_sources(builder: &Builder, mut chosen: Chosen) -> (Vec<Arc<dyn ToolSource>>, Chosen) {
+    (builder.mcp.get().map(|mcp| mcp.sources(chosen.as_mut())).unwrap_or_default(), chosen)
+}
+
+#[cfg(not(feature = "mcp"))]
+fn tool_sources(_: &Builder, chosen: Chosen) -> (Vec<Arc<dyn ToolSource>>, Chosen) {
+    (Vec::new(), chosen)
+}
 
 fn choose_tools(
     tools: Vec<Arc<dyn Tool>>,

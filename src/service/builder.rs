@@ -38,6 +38,8 @@ pub struct Builder {
     pub(super) has_own_state_dir: bool,
     #[cfg(feature = "process")]
     pub(super) programs: crate::runtime::process::Programs,
+    #[cfg(feature = "mcp")]
+    pub(super) mcp: std::sync::OnceLock<crate::runtime::mcp::McpServers>,
 }
 
 impl Builder {
@@ -45,7 +47,9 @@ impl Builder {
     pub fn new(config: Config) -> Self {
         Self {
             #[cfg(feature = "process")]
-            programs: crate::runtime::process::Programs::new(config.limits.program_line_bytes),
+            programs: crate::runtime::process::Programs::new(&config),
+            #[cfg(feature = "mcp")]
+            mcp: Default::default(),
             config,
             runtime: None,
             runtimes: HashMap::new(),

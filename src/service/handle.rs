@@ -7,7 +7,9 @@ use crate::{
     feed::Subscription,
     lane::Holding,
     session::{Arrival, Command, Intent, Sessions},
-    types::{Authority, Caller, Error, InputId, InputStatus, NewInput, Receipt, Reply, SessionKey},
+    types::{
+        Authority, Caller, Error, Input, InputId, InputStatus, NewInput, Receipt, Reply, SessionKey,
+    },
 };
 
 /// The way in to a running service. It is cheap to clone and can be used from any thread.
@@ -69,7 +71,7 @@ impl Handle {
     async fn send(&self, key: &SessionKey, mut arrival: Arrival) -> Result<Receipt, Error> {
         if let Intent::Command(command) = &mut arrival.intent {
             // Boxed, or every waiting message's future would have room for it.
-            Box::pin(self.consult_ledger(key, &arrival.input.caller, command)).await?;
+            Box::pin(self.consult_ledger(key, &arrival.input, command)).await?;
         }
         self.all_sessions().submit(key, arrival).await
     }
@@ -77,18 +79,28 @@ impl Handle {
     async fn consult_ledger(
         &self,
         key: &SessionKey,
-        caller: &Caller,
+        input: &Input,
         command: &mut Command,
     ) -> Result<(), Error> {
         match command {
             // A stop must get through even if the ledger cannot be read.
             Command::Stop { children } => {
-                *children =
-                    self.ledger().stoppable(key, caller).await.map_or(0, |tasks| tasks.len());
+                *children = self
+                    .ledger()
+                    .stoppable(key, &input.caller)
+                    .await
+                    .map_or(0, |tasks| tasks.len());
             }
             Command::Status { tasks } => *tasks = self.ledger().status_report(key).await?,
             Command::Tasks { report } => {
                 *report = self.ledger().list_report(key, &self.caller).await?
+            }
+            // A repeated id gets its first answer from the session, and must not steer again.
+            Command::AcpSteer { child, text, report }
+                if self.input(key, &input.id).await.is_err() =>
+            {
+                let steer = self.ledger().steer_acp(key, input, child.as_deref(), text);
+                *report = steer.await.unwrap_or_else(|why| format!("Nothing was sent: {why}."));
             }
             _ => {}
         }

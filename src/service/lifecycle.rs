@@ -120,6 +120,10 @@ pub(crate) fn assemble(
     _ = builder.tasks.0.set(Arc::downgrade(&tasks));
     let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());
     let scheduler = Scheduler::new(tasks.clone(), stop.clone());
+    #[cfg(feature = "mcp")]
+    if let Some(servers) = builder.mcp.get().filter(|_| !sessions.config.load().starts_no_runs) {
+        servers.start(&builder.programs);
+    }
     let tending = tend(
         tasks.clone(),
         scheduler.clone(),

@@ -9,9 +9,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
+    config::{AgentConfig, Config},
     runtime::{RunContext, Tool, ToolSpec, tool_fn},
     tasks::{NewTask, Tasks},
-    types::{BoxError, Error, TaskRuntime},
+    types::{BoxError, Caller, Error, TaskRuntime, names},
 };
 
 /// Tools are made before the service is, so they reach it through this.
@@ -30,13 +31,14 @@ struct Spawn {
     task: String,
     label: Option<String>,
     runtime: Option<TaskRuntime>,
+    agent: Option<String>,
     run_timeout_seconds: Option<u64>,
 }
 
-pub(super) fn sessions_spawn(tasks: LateTasks) -> impl Tool {
+pub(super) fn sessions_spawn(tasks: LateTasks, config: &Config) -> impl Tool + use<> {
     let description = "Starts a subagent on a task and returns at once. It sees only the task, so say \
                        all that it needs. Its result reaches you later by itself: do not poll for it.";
-    let spec = ToolSpec::new("sessions_spawn", description).parameters(json!({
+    let mut parameters = json!({
         "type": "object",
         "properties": {
             "task": {"type": "string"},
@@ -45,22 +47,50 @@ pub(super) fn sessions_spawn(tasks: LateTasks) -> impl Tool {
             "runTimeoutSeconds": {"type": "integer", "minimum": 0},
         },
         "required": ["task"],
-    }));
+    });
+    if config.agents.values().any(AgentConfig::is_acp) {
+        let properties = &mut parameters["properties"];
+        let description = "`acp` hands the task to an outside agent, such as a coding agent.";
+        properties["runtime"] =
+            json!({"type": "string", "enum": ["subagent", "acp"], "description": description});
+        let description = "With `acp`: which agent, if there are several.";
+        properties["agent"] = json!({"type": "string", "description": description});
+    }
+    let spec = ToolSpec::new("sessions_spawn", description).parameters(parameters);
     tool_fn(spec, move |arguments, run| spawn(tasks.clone(), arguments, run))
 }
 
-async fn spawn(tasks: LateTasks, arguments: Spawn, run: RunContext) -> Result<String, BoxError> {
-    let Spawn { task, label, runtime, run_timeout_seconds } = arguments;
-    if let Some(other) = runtime.filter(|runtime| *runtime != TaskRuntime::Subagent) {
-        return Err(format!("no `{other}` child can be started here; valid: subagent").into());
+/// The ACP agent that is `asked` for, or the only one, among those in the caller's reach.
+fn acp_agent(config: &Config, by: &Caller, asked: Option<String>) -> Result<String, String> {
+    let agents = config.agents.iter().filter(|(_, agent)| agent.is_acp()).map(|(name, _)| name);
+    let known: Vec<_> = agents.filter(|name| by.confinement.allows_agent(name)).cloned().collect();
+    match (asked, &known[..]) {
+        (_, []) => Err("no `acp` child can be started here; valid: subagent".into()),
+        (Some(asked), _) if known.contains(&asked) => Ok(asked),
+        (Some(asked), _) => Err(names::unknown("ACP agent", &asked, &known)),
+        (None, [only]) => Ok(only.clone()),
+        (None, _) => Err(format!("name the `agent`; valid: {}", known.join(", "))),
     }
+}
+
+async fn spawn(tasks: LateTasks, arguments: Spawn, run: RunContext) -> Result<String, BoxError> {
+    let Spawn { task, label, runtime, agent, run_timeout_seconds } = arguments;
     let (tasks, input) = (tasks.get()?, run.input());
+    let agent = match runtime {
+        None | Some(TaskRuntime::Subagent) => None,
+        Some(TaskRuntime::Acp) => {
+            Some(acp_agent(&tasks.sessions.config.load(), &input.caller, agent)?)
+        }
+        Some(other) => {
+            return Err(format!("no `{other}` child can be started here; valid: subagent").into());
+        }
+    };
     // A model can shorten the operator's limit, and not lift it.
     let limit = tasks.sessions.config.load().queue.run_timeout;
     let timeout = run_timeout_seconds
         .map(Duration::from_secs)
         .filter(|asked| limit.is_zero() || *asked < limit);
-    let new = NewTask { label: label.map(Into::into), timeout, ..NewTask::new(task) };
+    let new = NewTask { label: label.map(Into::into), timeout, agent, ..NewTask::new(task) };
     let record = tasks.spawn(run.session(), &input.caller, Some(input), new).await?;
     // A stop that came while the child was being recorded has missed it.
     if run.is_aborted() {

@@ -25,6 +25,12 @@ pub(crate) enum Command {
     Tasks {
         report: String,
     },
+    /// The service carries it out, and leaves the answer in `report`.
+    AcpSteer {
+        child: Option<String>,
+        text: String,
+        report: String,
+    },
     /// A command that could not be read, and what to say about it.
     Usage(String),
 }
@@ -50,6 +56,10 @@ pub(super) fn parse<'a>(
         ChatCommand::Stop => Parsed::Command(Command::Stop { children: 0 }),
         ChatCommand::Status => Parsed::Command(Command::Status { tasks: None }),
         ChatCommand::Tasks => Parsed::Command(Command::Tasks { report: String::new() }),
+        ChatCommand::Acp => Parsed::Command(
+            acp_steer(rest)
+                .unwrap_or_else(|| Command::Usage("Usage: /acp steer [--session KEY] TEXT".into())),
+        ),
         ChatCommand::Steer if rest.is_empty() => {
             Parsed::Command(Command::Usage("Usage: /steer TEXT".into()))
         }
@@ -60,6 +70,22 @@ pub(super) fn parse<'a>(
             notices.clear();
             Parsed::Command(Command::Usage(format!("Nothing changed: {error}.\n{QUEUE_USAGE}")))
         }),
+    })
+}
+
+fn acp_steer(arguments: &str) -> Option<Command> {
+    let (verb, rest) = first_word(arguments);
+    let (option, after) = first_word(rest);
+    let (child, text) = match option.split_once('=').unwrap_or((option, "")) {
+        (name, _) if !name.eq_ignore_ascii_case("--session") => (None, rest),
+        (_, "") => (Some(first_word(after).0), first_word(after).1),
+        (_, key) => (Some(key), after),
+    };
+    let (child, report) = (child.map(Into::into), String::new());
+    (verb.eq_ignore_ascii_case("steer") && !text.is_empty()).then(|| Command::AcpSteer {
+        child,
+        text: text.into(),
+        report,
     })
 }
 

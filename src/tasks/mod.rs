@@ -10,6 +10,7 @@ mod expire;
 mod flows;
 mod report;
 mod spawn;
+mod steer;
 mod sweep;
 mod tracked;
 

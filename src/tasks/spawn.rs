@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Tasks;
 use crate::{
+    config::AgentConfig,
     ledger::{Task, TaskDraft},
     session::Arrival,
     store::Tx,
@@ -55,7 +56,7 @@ impl NewTask {
         Self { timeout: Some(timeout), ..self }
     }
 
-    /// Sets a subagent's agent. The default is its requester's.
+    /// Sets a subagent's agent. The default is its requester's. An ACP agent makes an `acp` task.
     pub fn agent(self, agent: impl Into<String>) -> Self {
         Self { agent: Some(agent.into()), ..self }
     }
@@ -103,14 +104,16 @@ impl Tasks {
         requester: Option<&Input>,
         new: NewTask,
     ) -> Result<TaskRecord, Error> {
-        let (mut draft, asked) = self.draft(TaskRuntime::Subagent, parent, by, &new)?;
+        let agent = new.agent.as_deref().unwrap_or(parent.agent());
+        let is_acp = self.sessions.config.load().agents.get(agent).is_some_and(AgentConfig::is_acp);
+        let runtime = if is_acp { TaskRuntime::Acp } else { TaskRuntime::Subagent };
+        let (mut draft, asked) = self.draft(runtime, parent, by, &new)?;
         draft.requester = requester.map_or(draft.requester, |input| Arc::new(input.pattern()));
         if new.input.id.is_some() {
             draft.id = TaskId::named(parent, &asked.id);
         }
-        let agent = new.agent.as_deref().unwrap_or(parent.agent());
         self.sessions.check_agent(agent, &by.confinement)?;
-        let child = by.confinement.key_for(agent, parent, &format!("subagent:{}", draft.id))?;
+        let child = by.confinement.key_for(agent, parent, &format!("{runtime}:{}", draft.id))?;
         // With no route, nothing that the child says reaches a chat but its result.
         let work = Input {
             id: InputId::from(format!("task:{}", draft.id)),

@@ -15,6 +15,7 @@ mod model;
 mod monitoring;
 mod origins;
 mod page;
+mod programs;
 mod reload;
 mod routes;
 mod schema;

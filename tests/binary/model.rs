@@ -6,6 +6,7 @@
 //! | `linger` | says `holding `, and never finishes; so does the news that `linger everywhere` was cut off |
 //! | `spawn` | calls `sessions_spawn` for each part of the rest, with `; ` between them |
 //! | `ask` | calls `ask_user` |
+//! | `call` | calls the tool that the rest names |
 //! | `tools` | calls two tools that do not exist |
 //! | `fail` | refuses the request |
 //! | any other | echoes the message |
@@ -70,6 +71,7 @@ async fn complete(gate: web::Data<Semaphore>, request: web::Json<Value>) -> Http
             json!({"tool_calls": tasks.split("; ").enumerate().map(spawn).collect::<Vec<_>>()})
         }
         "ask" => json!({"tool_calls": [call(0, "ask_user")]}),
+        "call" => json!({"tool_calls": [call(0, tasks)]}),
         "tools" => json!({"tool_calls": [call(0, "first"), call(1, "second")]}),
         "fail" => return HttpResponse::BadRequest().json(json!({"error": {"message": "no way"}})),
         _ => json!({"content": format!("echo: {text}")}),

@@ -74,5 +74,7 @@ fn the_settings_that_are_off_show_their_defaults() {
 
     let mut agent = config.agents["support"].clone();
     (agent.runtime, agent.model, agent.prompt, agent.tools) = (None, None, None, None);
+    #[cfg(feature = "acp")]
+    agent.acp.take();
     assert_eq!(agent, AgentConfig::default());
 }

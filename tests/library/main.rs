@@ -15,6 +15,8 @@ mod nesting;
 #[cfg(feature = "openai")]
 mod openai;
 mod peers;
+#[cfg(all(feature = "acp", feature = "mcp"))]
+mod programs;
 mod races;
 mod reach;
 mod service;

@@ -7,9 +7,13 @@ use std::{collections::HashSet, sync::Arc};
 
 use arc_swap::ArcSwap;
 use async_trait::async_trait;
+use futures_util::future::join_all;
 
 use self::{batch::Batch, window::Window};
-use super::{Hook, Model, ModelOutput, ModelRequest, Note, RunContext, Runtime, Tool, ToolSpec};
+use super::{
+    Described, Hook, Model, ModelOutput, ModelRequest, Note, RunContext, Runtime, ToolSource,
+    ToolSpec,
+};
 use crate::{
     config::{AgentConfig, Limits, SteerAt},
     types::{BoxError, Message, ToolCall},
@@ -17,7 +21,8 @@ use crate::{
 
 pub(crate) struct AgentLoop {
     pub tuning: Arc<ArcSwap<Tuning>>,
-    pub tools: Vec<(ToolSpec, Arc<dyn Tool>)>,
+    pub tools: Vec<Described>,
+    pub sources: Vec<Arc<dyn ToolSource>>,
     pub hooks: Vec<Arc<dyn Hook>>,
 }
 
@@ -33,7 +38,15 @@ pub(crate) struct Tuning {
 impl Runtime for AgentLoop {
     async fn run(&self, run: RunContext) -> Result<String, BoxError> {
         let offered = self.tools.iter().filter(|(_, tool)| tool.is_offered(&run));
-        let (specs, tools): (Vec<_>, Vec<_>) = offered.cloned().unzip();
+        let mut offered: (Vec<_>, Vec<_>) = offered.cloned().unzip();
+        if !self.sources.is_empty() {
+            let lists = join_all(self.sources.iter().map(|source| source.tools()));
+            let listed = run.until_aborted(lists).await?.into_iter().flatten();
+            // A host's tool of the same name takes the place of a listed one.
+            let is_taken = |name: &str| self.tools.iter().any(|(spec, _)| spec.name == name);
+            offered.extend(listed.filter(|(spec, _)| !is_taken(&spec.name)));
+        }
+        let (specs, tools) = offered;
         let tuning = &*self.tuning.load_full();
         let batch = Batch { agent: self, tuning, specs: &specs, tools: &tools, run: &run };
         let mut window = Window::load(&run, tuning.config.history).await?;

@@ -18,7 +18,10 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub(crate) use self::environment::Secrets;
 use self::{environment::Environment, group::Group, watch::Watch};
-use crate::{config::Program, types::Error};
+use crate::{
+    config::{Config, Program},
+    types::Error,
+};
 
 /// Lines held in each direction. Past it, the writer waits.
 const LINES_BUFFERED: usize = 8;
@@ -27,6 +30,8 @@ const LINES_BUFFERED: usize = 8;
 #[derive(Clone)]
 pub(crate) struct Programs {
     line_bytes: usize,
+    /// The variables that hold the service's own tokens.
+    withheld: Arc<[String]>,
     closing: CancellationToken,
     running: TaskTracker,
 }
@@ -46,8 +51,13 @@ pub(crate) struct Process {
 }
 
 impl Programs {
-    pub fn new(line_bytes: usize) -> Self {
-        Self { line_bytes, closing: CancellationToken::new(), running: TaskTracker::new() }
+    pub fn new(config: &Config) -> Self {
+        Self {
+            line_bytes: config.limits.program_line_bytes,
+            withheld: config.tokens.values().filter_map(|token| token.secret_env.clone()).collect(),
+            closing: CancellationToken::new(),
+            running: TaskTracker::new(),
+        }
     }
 
     pub fn start(&self, program: &Program) -> Result<(Process, Lines), Error> {
@@ -55,6 +65,9 @@ impl Programs {
         let cannot = |why: String| Error::Config(format!("cannot start `{name}`: {why}"));
         if self.closing.is_cancelled() {
             return Err(cannot("the service is shutting down".into()));
+        }
+        if let Some(name) = program.pass_env.iter().find(|name| self.withheld.contains(name)) {
+            return Err(cannot(format!("`pass_env` names `{name}`, which is one of `[tokens]`")));
         }
         let Environment { variables, secrets } =
             Environment::of(program, |name| std::env::var_os(name)).map_err(cannot)?;
@@ -82,6 +95,12 @@ impl Programs {
         };
         self.running.spawn(watch.run(child, group, input, output));
         Ok((process, Lines { to, from }))
+    }
+
+    /// Runs `work`, which tends a program or a connection, until the service closes its programs.
+    #[cfg(feature = "mcp")]
+    pub fn keep(&self, work: impl Future<Output = ()> + Send + 'static) {
+        self.running.spawn(self.closing.clone().run_until_cancelled_owned(work));
     }
 
     /// Stops every program and waits until they have ended. None starts afterwards.

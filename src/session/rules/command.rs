@@ -23,7 +23,9 @@ impl Decision<'_> {
     ) -> InputStatus {
         let input = &arrival.input;
         let mut text = match command {
-            Command::Usage(text) | Command::Tasks { report: text } => text.clone(),
+            Command::Usage(text)
+            | Command::Tasks { report: text }
+            | Command::AcpSteer { report: text, .. } => text.clone(),
             Command::Stop { children } => stopped(&self.stop(&input.caller), *children),
             Command::Status { tasks } => {
                 let tasks = tasks.iter().map(|tasks| format!("\n{tasks}"));

@@ -1,0 +1,139 @@
+//! The agent's session behind each of ours: opening it, resuming it and closing it.
+
+use std::{
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use agent_client_protocol::v1::schema::{
+    CloseSessionRequest, ContentBlock, LoadSessionRequest, NewSessionRequest, ResumeSessionRequest,
+    SessionId, SetSessionModeRequest,
+};
+use indexmap::IndexSet;
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::RwLock;
+
+use super::{Connection, content};
+use crate::{
+    config::AcpConfig,
+    runtime::RunContext,
+    types::{BoxError, SessionKey},
+};
+
+/// How many idle sessions stay open in an agent that can close them and resume them later.
+const IDLE_SESSIONS: usize = 32;
+/// How many messages of the transcript may stand in for a session that the agent has lost.
+const RECAP_MESSAGES: usize = 200;
+/// The key of the agent's session id in the value that we store.
+const STORED_AS: &str = "acpSession";
+
+#[derive(Default)]
+pub(super) struct OpenSessions {
+    /// Those that no run is using, the longest idle first. Each has its owner, because an agent
+    /// that starts afresh may give out an id that another of our sessions has stored.
+    idle: Mutex<IndexSet<(SessionKey, SessionId)>>,
+    /// Keeps a session from being resumed while it is being closed.
+    closing: RwLock<()>,
+}
+
+pub(super) struct Session {
+    pub connection: Arc<Connection>,
+    pub id: SessionId,
+    owner: SessionKey,
+    /// The agent has none of this conversation.
+    is_new: bool,
+    pub was_cancelled: AtomicBool,
+}
+
+impl Session {
+    pub async fn open(
+        connection: Arc<Connection>,
+        config: &AcpConfig,
+        run: &RunContext,
+    ) -> Result<Self, BoxError> {
+        let stored = run.value().await?[STORED_AS].as_str().map(|id| SessionId::new(id.to_owned()));
+        let owner = run.session().clone();
+        let was_idle = |id: &SessionId| {
+            connection.sessions.idle.lock().shift_remove(&(owner.clone(), id.clone()))
+        };
+        if let Some(id) = stored.clone().filter(was_idle) {
+            return Ok(Self { connection, id, owner, is_new: false, was_cancelled: false.into() });
+        }
+        let cwd = std::path::absolute(config.cwd.as_deref().unwrap_or(Path::new(".")))?;
+        let (id, is_new) = match stored {
+            Some(id) if resume(&connection, &id, &cwd, run).await? => (id, false),
+            _ => (connection.request(NewSessionRequest::new(cwd)).await?.session_id, true),
+        };
+        if let Some(mode) = &config.mode {
+            let set = connection.request(SetSessionModeRequest::new(id.clone(), mode.clone()));
+            set.await.map_err(|error| format!("cannot set `acp.mode`: {error}"))?;
+        }
+        if is_new {
+            run.set_value(json!({STORED_AS: id})).await?;
+        }
+        Ok(Self { connection, id, owner, is_new, was_cancelled: false.into() })
+    }
+
+    /// What the agent needs to be told of the conversation before this run.
+    pub async fn recap(&self, run: &RunContext) -> Result<Vec<ContentBlock>, BoxError> {
+        if !self.is_new {
+            return Ok(Vec::new());
+        }
+        let window = run.window(RECAP_MESSAGES).await?;
+        let earlier = window.iter().filter(|(of, _)| *of != run.id()).map(|(_, message)| message);
+        Ok(content::recap(earlier).into_iter().collect())
+    }
+
+    /// Ends a run's use of the session. It is closed if `is_finished`, and else kept for the next.
+    pub async fn leave(self: Arc<Self>, is_finished: bool) -> Result<(), BoxError> {
+        let (connection, sessions) = (&self.connection, &self.connection.sessions);
+        let can = &connection.capabilities;
+        let closes = can.session_capabilities.close.is_some() && !connection.process.has_ended();
+        let resumes = can.session_capabilities.resume.is_some() || can.load_session;
+        // A cancel can leave the agent's commands running, and a close ends them.
+        let is_spent = is_finished || resumes && self.was_cancelled.load(Relaxed);
+        let surplus = if is_spent && closes {
+            Some(self.id.clone())
+        } else if is_finished {
+            None
+        } else {
+            let mut idle = sessions.idle.lock();
+            idle.insert((self.owner.clone(), self.id.clone()));
+            let is_crowded = closes && resumes && idle.len() > IDLE_SESSIONS;
+            is_crowded.then(|| idle.shift_remove_index(0)).flatten().map(|(_, id)| id)
+        };
+        if let Some(id) = surplus {
+            let _closing = sessions.closing.write().await;
+            connection.request(CloseSessionRequest::new(id)).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Whether the agent has taken the session up again. No turn listens yet, so a replay is dropped.
+async fn resume(
+    connection: &Connection,
+    id: &SessionId,
+    cwd: &Path,
+    run: &RunContext,
+) -> Result<bool, BoxError> {
+    let _resuming = connection.sessions.closing.read().await;
+    let resumed = if connection.capabilities.session_capabilities.resume.is_some() {
+        connection.request(ResumeSessionRequest::new(id.clone(), cwd)).await.map(drop)
+    } else if connection.capabilities.load_session {
+        connection.request(LoadSessionRequest::new(id.clone(), cwd)).await.map(drop)
+    } else {
+        return Ok(false);
+    };
+    match resumed {
+        Err(error) if !connection.process.has_ended() => {
+            tracing::warn!(session = %run.session(), %error, "an ACP session starts afresh");
+            Ok(false)
+        }
+        resumed => resumed.map(|()| true),
+    }
+}

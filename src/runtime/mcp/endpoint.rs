@@ -1,0 +1,117 @@
+//! Where a server is, and the transport that reaches it.
+
+use std::{io, sync::Arc};
+
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
+use rmcp::{
+    RoleClient,
+    model::{ClientJsonRpcMessage, ServerJsonRpcMessage},
+    transport::{
+        StreamableHttpClientTransport, Transport, common::client_side_sse::ExponentialBackoff,
+        streamable_http_client::StreamableHttpClientTransportConfig,
+    },
+};
+
+use crate::{
+    config::{McpConfig, Program, http},
+    runtime::process::{Lines, Secrets},
+};
+
+/// How often a broken stream is taken up again. After that, the call that it carried fails.
+const STREAM_RETRIES: usize = 2;
+
+pub(super) enum Endpoint {
+    Program(Program),
+    Http(Box<Http>),
+}
+
+pub(super) struct Http {
+    client: reqwest::Client,
+    config: StreamableHttpClientTransportConfig,
+    pub secrets: Arc<Secrets>,
+}
+
+impl Endpoint {
+    pub fn new(table: &McpConfig, message_bytes: usize) -> Result<Self, String> {
+        let program = table.program();
+        match &table.url {
+            None if program.command.is_empty() => Err("set `command` or `url`".into()),
+            None if table.api_key_env.is_some() => {
+                Err("`api_key_env` is for a `url`; give a program its key with `pass_env`".into())
+            }
+            None => Ok(Self::Program(program)),
+            Some(_) if program != Program::default() => {
+                Err("with `url`, leave out `command`, `args`, `cwd`, `env` and `pass_env`".into())
+            }
+            Some(url) => {
+                Ok(Self::Http(Http::new(url, table.api_key_env.as_deref(), message_bytes)?.into()))
+            }
+        }
+    }
+}
+
+impl Http {
+    fn new(url: &str, key_variable: Option<&str>, message_bytes: usize) -> Result<Self, String> {
+        let url = http::parse_url(url).map_err(|why| format!("`url` is not valid: {why}"))?;
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err("`url` holds a user or a password; use `api_key_env`".into());
+        }
+        // Hosted servers put keys in the path and the query, and the client's errors quote both.
+        let mut secrets = vec![("URL", url.to_string())];
+        let mut headers = HeaderMap::new();
+        if let Some(name) = key_variable {
+            Program::check_passed(name).map_err(|why| format!("`api_key_env`: {why}"))?;
+            let unusable = || format!("`api_key_env` names `{name}`, which does not hold a key");
+            let key = std::env::var(name).ok().filter(|key| !key.trim().is_empty());
+            let key = key.ok_or_else(unusable)?.trim().to_owned();
+            let mut value =
+                HeaderValue::try_from(format!("Bearer {key}")).map_err(|_| unusable())?;
+            value.set_sensitive(true);
+            headers.insert(AUTHORIZATION, value);
+            secrets.push((name, key));
+        }
+        let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
+            .max_sse_event_size(message_bytes)
+            .max_json_response_size(message_bytes);
+        let mut retries = ExponentialBackoff::default();
+        retries.max_times = Some(STREAM_RETRIES);
+        config.retry_config = Arc::new(retries);
+        Ok(Self {
+            client: http::client(&url, headers)?,
+            config,
+            secrets: Secrets::new(secrets).into(),
+        })
+    }
+
+    pub fn transport(&self) -> StreamableHttpClientTransport<reqwest::Client> {
+        StreamableHttpClientTransport::with_client(self.client.clone(), self.config.clone())
+    }
+}
+
+impl Transport<RoleClient> for Lines {
+    type Error = io::Error;
+
+    fn send(
+        &mut self,
+        message: ClientJsonRpcMessage,
+    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        let to = self.to.clone();
+        async move {
+            let line = serde_json::to_string(&message)?;
+            to.send(line).await.map_err(|_| io::ErrorKind::BrokenPipe.into())
+        }
+    }
+
+    /// Skips what is not a message: servers print banners and logs where they should not.
+    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
+        loop {
+            if let Ok(message) = serde_json::from_str(&self.from.recv().await?) {
+                return Some(message);
+            }
+        }
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

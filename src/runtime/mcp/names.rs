@@ -1,0 +1,58 @@
+//! Tool names. OpenAI-compatible servers take up to 64 ASCII letters, digits, `_` and `-`.
+
+use uuid::Uuid;
+
+const LONGEST: usize = 64;
+const LONGEST_SERVER: usize = 32;
+
+fn is_valid(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_' || c == '-'
+}
+
+/// No server's prefix may begin another's, or a tool's name would not say whose it is.
+pub(super) fn check_server(name: &str) -> Result<(), String> {
+    let fits = (1..=LONGEST_SERVER).contains(&name.len()) && name.chars().all(is_valid);
+    if fits && !name.contains("__") && !name.ends_with('_') {
+        return Ok(());
+    }
+    Err(format!(
+        "the name begins each tool's name, so use up to {LONGEST_SERVER} letters, digits and `-`, \
+         with single `_` between them"
+    ))
+}
+
+pub(super) fn prefix(server: &str) -> String {
+    format!("{server}__")
+}
+
+/// `<server>__<tool>`. A name that has to be changed ends in a hash of the original, so it stays
+/// distinct, and the same whatever else the server lists.
+pub(super) fn tool(server: &str, tool: &str) -> String {
+    let name = prefix(server) + tool;
+    if name.len() <= LONGEST && name.chars().all(is_valid) {
+        return name;
+    }
+    let hash =
+        format!("_{:08x}", Uuid::new_v5(&Uuid::NAMESPACE_OID, tool.as_bytes()).as_fields().0);
+    let valid = name.chars().map(|c| if is_valid(c) { c } else { '_' });
+    valid.take(LONGEST - hash.len()).chain(hash.chars()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn names_are_valid_and_distinct(stem in "[a-z./ 한]{0,80}", a in "[._/a]", b in "[._/a]") {
+            let (first, second) = (tool("s", &format!("{stem}{a}")), tool("s", &format!("{stem}{b}")));
+            prop_assert!(first.starts_with("s__") && first.len() <= 64);
+            prop_assert!(first.bytes().all(|c| c.is_ascii_alphanumeric() || b"_-".contains(&c)));
+            prop_assert_eq!(first == second, a == b);
+        }
+    }
+}

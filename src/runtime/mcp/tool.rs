@@ -1,0 +1,77 @@
+//! One of a server's tools, as the built-in loop sees it.
+
+use std::{borrow::Cow, sync::Weak};
+
+use async_trait::async_trait;
+use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock, ResourceContents};
+use serde_json::{Value, json};
+
+use super::{Server, names};
+use crate::{
+    runtime::{RunContext, Tool, ToolSpec},
+    types::{BoxError, Error},
+};
+
+pub(super) struct McpTool {
+    pub server: Weak<Server>,
+    /// The server's own name for it.
+    pub name: Cow<'static, str>,
+    pub spec: ToolSpec,
+}
+
+pub(super) fn spec(server: &Server, tool: &rmcp::model::Tool) -> ToolSpec {
+    // MCP lets a schema leave these out, and OpenAI refuses the whole request if one does.
+    let mut parameters = (*tool.input_schema).clone();
+    parameters.entry("type").or_insert_with(|| "object".into());
+    parameters.entry("properties").or_insert_with(|| json!({}));
+    ToolSpec {
+        name: names::tool(&server.name, &tool.name),
+        description: tool.description.as_deref().or(tool.title.as_deref()).unwrap_or("").into(),
+        parameters: parameters.into(),
+        parallel: server.config.parallel,
+        timeout: server.config.timeout,
+    }
+}
+
+#[async_trait]
+impl Tool for McpTool {
+    fn spec(&self) -> ToolSpec {
+        self.spec.clone()
+    }
+
+    async fn validate(&self, arguments: &Value) -> Result<(), BoxError> {
+        arguments.is_object().then_some(()).ok_or_else(|| "they must be a JSON object".into())
+    }
+
+    async fn call(&self, arguments: Value, run: &RunContext) -> Result<String, BoxError> {
+        let server = self.server.upgrade().ok_or(Error::ShuttingDown)?;
+        let arguments = serde_json::from_value(arguments)?;
+        let request = CallToolRequestParams::new(self.name.clone()).with_arguments(arguments);
+        let call = async { server.connection().await?.call(request, run).await };
+        let answer = run.until_aborted(call).await?;
+        let result = answer.map_err(|why| format!("MCP server `{}`: {why}", server.name))?;
+        match result.is_error {
+            Some(true) => Err(text(result).into()),
+            _ => Ok(text(result)),
+        }
+    }
+}
+
+/// A tool's result is text, so the model is told of whatever is not.
+fn text(result: CallToolResult) -> String {
+    let is_text = |block: &ContentBlock| matches!(block, ContentBlock::Text(_));
+    let structured = result.structured_content.filter(|_| !result.content.iter().any(is_text));
+    let blocks = result.content.into_iter().map(|block| match block {
+        ContentBlock::Text(block) => block.text,
+        ContentBlock::Image(image) => format!("[{} not shown]", image.mime_type),
+        ContentBlock::Audio(audio) => format!("[{} not shown]", audio.mime_type),
+        ContentBlock::ResourceLink(link) => format!("[{}]({})", link.name, link.uri),
+        ContentBlock::Resource(embedded) => match embedded.resource {
+            ResourceContents::TextResourceContents { text, .. } => text,
+            ResourceContents::BlobResourceContents { uri, .. } => format!("[{uri} not shown]"),
+            _ => "[a resource not shown]".into(),
+        },
+        _ => "[content not shown]".into(),
+    });
+    blocks.chain(structured.map(|value| value.to_string())).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,113 @@
+//! ACP agents as children, and `/acp steer`.
+
+use serde_json::{Value, json};
+use turnlane::{Authority, Handle, NewInput, NewTask, TaskRuntime, TaskStatus};
+
+use super::{
+    acp::{STEERING, start},
+    support::{Chat, Folder, until},
+};
+use crate::support::{answer, assert_mentions, soon};
+
+/// Has the model start an ACP child, and returns its session key.
+pub async fn spawn(chat: &Chat<'_>, task: &str) -> String {
+    let said =
+        chat.ask(&format!("sessions_spawn {}", json!({"task": task, "runtime": "acp"}))).await;
+    let mut values = serde_json::Deserializer::from_str(&said[4..]).into_iter::<Value>();
+    values.next().unwrap().expect(&said)["childSessionKey"].as_str().unwrap().into()
+}
+
+pub async fn result(service: &Handle, child: &str) -> String {
+    let task = soon(service.task_outcome(child)).await.unwrap();
+    assert_eq!((task.runtime, task.status), (TaskRuntime::Acp, TaskStatus::Succeeded), "{task:?}");
+    task.terminal_summary.unwrap().to_string()
+}
+
+#[actix_rt::test]
+async fn a_child_is_steered_reports_back_and_has_its_session_closed() {
+    let folder = Folder::new();
+    let service = start(&folder, &["steer", "close"], "").await;
+    let chat = Chat(&service, "chat");
+    let child = spawn(&chat, "hold go").await;
+    assert!(child.starts_with("agent:coder:acp:"), "{child}");
+    folder.has("log", "session/prompt", 1).await;
+    for _ in 0..2 {
+        let steer = NewInput::new("/ACP  steer use tabs").id("once");
+        assert_mentions(answer(&service, "chat", steer).await, &["Sent to", &child]);
+    }
+    folder.has("log", STEERING, 1).await;
+    folder.touch("go");
+    assert_eq!(result(&service, &child).await, "heard: hold go | use tabs");
+    assert_mentions(folder.lines("log").pop().unwrap(), &["session/close"]);
+    let is_told = |message: &turnlane::Message| message.text().contains("hold go | use tabs");
+    until(async || service.transcript("chat").await.iter().any(is_told).then_some(())).await;
+    assert_mentions(
+        chat.ask(&format!("/acp steer --session {child} late")).await,
+        &["not at work"],
+    );
+}
+
+#[actix_rt::test]
+async fn a_child_that_takes_no_steering_follows_up_within_its_task() {
+    let folder = Folder::new();
+    let service = start(&folder, &[], "").await;
+    let chat = Chat(&service, "chat");
+    let child = spawn(&chat, "hold go").await;
+    chat.ask("/acp steer recall").await;
+    folder.touch("go");
+    assert_eq!(result(&service, &child).await, "heard: hold go | recall");
+}
+
+#[actix_rt::test]
+async fn only_its_owner_or_an_admin_steers_a_child() {
+    let folder = Folder::new();
+    let service = start(&folder, &["steer"], "").await;
+    let person = |name, may: &[&str]| service.with_authority(Authority::new(name, may.to_vec()));
+    let (ann, bob) = (person("ann", &["write", "deploy"]), person("bob", &["write", "deploy"]));
+    let weaker_ann = person("ann", &["write"]);
+    let chat = Chat(&ann, "chat");
+    assert_mentions(chat.ask("/acp steer a").await, &["no ACP child at work"]);
+    let (child, other) = (spawn(&chat, "hold go").await, spawn(&chat, "hold go").await);
+    let named = format!("/acp steer --session {child} faster");
+    for (by, session, text, said) in [
+        (&ann, "chat", "/acp steer a", other.as_str()),
+        (&ann, "chat", "/acp steer", "Usage: /acp steer"),
+        (&ann, "chat", "/acp steer --session a", "Usage: /acp steer"),
+        (&ann, "elsewhere", &named, "no ACP child with that key"),
+        (&bob, "chat", &named, "someone else's"),
+        (&weaker_ann, "chat", &named, "permissions that you lack"),
+        (&service, "elsewhere", &named, "Sent to"),
+    ] {
+        assert_mentions(answer(by, session, text).await, &[said]);
+    }
+    folder.has("log", STEERING, 1).await;
+    folder.touch("go");
+    assert_eq!(result(&service, &child).await, "heard: hold go | faster");
+    assert_eq!(result(&service, &other).await, "heard: hold go");
+}
+
+#[actix_rt::test]
+async fn cancelling_the_task_cancels_the_turn() {
+    let folder = Folder::new();
+    let service = start(&folder, &["close"], "").await;
+    let task = service.spawn("chat", NewTask::new("hold never").agent("coder")).await.unwrap();
+    folder.has("log", "session/prompt", 1).await;
+    let task = soon(service.cancel_task(task.task_id.as_str())).await.unwrap();
+    assert_eq!((task.runtime, task.status), (TaskRuntime::Acp, TaskStatus::Cancelled));
+    assert_mentions(folder.lines("log").concat(), &["session/cancel", "session/close"]);
+}
+
+#[actix_rt::test]
+async fn the_model_must_choose_among_several_agents() {
+    let folder = Folder::new();
+    let service = start(&folder, &[], "[agents.other.acp]\ncommand = 'other'").await;
+    let chat = Chat(&service, "chat");
+    for (agent, said) in [
+        (None, "valid: coder, other"),
+        (Some("main"), "unknown ACP agent `main`"),
+        (Some("coder"), "agent:coder:acp:"),
+    ] {
+        let arguments = json!({"task": "hello", "runtime": "acp", "agent": agent});
+        assert_mentions(chat.ask(&format!("sessions_spawn {arguments}")).await, &[said]);
+    }
+}
