@@ -104,11 +104,14 @@ impl Handle {
     /// Each lane that has been configured or used, then the background budget.
     ///
     /// A confined caller gets the configured lanes and those that its sessions are using, with
-    /// counts of its own sessions' runs, parked ones included.
+    /// counts of its own sessions' runs, parked ones included. It gets none if the store cannot
+    /// be read.
     pub async fn lanes(&self) -> Vec<LaneView> {
         let mut lanes = self.all_sessions().lanes.views().await;
         if self.within().is_confined() {
-            let own = self.view(|tx, within| Ok(tx.lane_use(within)?)).await.unwrap_or_default();
+            let Ok(own) = self.view(|tx, within| Ok(tx.lane_use(within)?)).await else {
+                return Vec::new();
+            };
             let config = self.config();
             lanes.retain_mut(|lane| {
                 let used = own.get(&lane.name).copied();
