@@ -1,8 +1,6 @@
 //! One row of the route table. The router and the OpenAPI document are both made from it.
 
-use actix_web::{
-    FromRequest, Handler, Responder, Route, guard::Guard, http::Method, middleware::from_fn, web,
-};
+use actix_web::{FromRequest, Handler, Responder, Route, http::Method, middleware::from_fn, web};
 
 use super::{
     access,
@@ -85,14 +83,14 @@ impl Endpoint {
     }
 
     /// Keeps it out of the OpenAPI document.
-    #[allow(dead_code)]
+    #[cfg(any(feature = "gateway", feature = "page"))]
     pub fn unlisted(self) -> Self {
         Self { is_listed: false, ..self }
     }
 
     /// Leaves the requests that fail `guard` to a later row with the same path.
-    #[allow(dead_code)]
-    pub fn when(self, guard: impl Guard + 'static) -> Self {
+    #[cfg(feature = "gateway")]
+    pub fn when(self, guard: impl actix_web::guard::Guard + 'static) -> Self {
         Self { route: self.route.guard(guard), ..self }
     }
 }
