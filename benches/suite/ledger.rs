@@ -95,7 +95,8 @@ pub async fn measure(directory: &Path, size: u32) -> Result {
     .await?;
     for (name, filter) in [("tasks list", TaskFilter::default()), ("tasks list --status", failed)] {
         report(figures, name, async |_| {
-            time(handle.tasks(filter, Paging::default()), |page| page.items.len() == 100).await
+            time(handle.tasks(filter.clone(), Paging::default()), |page| page.items.len() == 100)
+                .await
         })
         .await?;
     }
