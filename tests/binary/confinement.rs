@@ -8,6 +8,9 @@ use crate::{
     tokens::{ACME, site_with},
 };
 
+/// Makes a body that names something.
+type Naming = fn(&str) -> Value;
+
 fn site() -> Site {
     let wide = "scopes = ['read', 'write'], prefixes = ['acme:', 'globex:']";
     let settings = "agents.hidden = {}\nlanes.main = 8\nlanes.narrow = 1";
@@ -107,14 +110,14 @@ async fn a_body_cannot_name_anything_outside() {
     let site = site();
     let server = site.serve().await;
     let (acme, outside) = (server.as_token("acme"), fill(&server, "globex:one").await);
-    let refusal = async |route: &str, body: fn(&str) -> Value, name: &str| {
+    let refusal = async |route: &str, body: Naming, name: &str| {
         let (status, answer) = acme.call(route, body(name)).await;
         assert!(status >= 400, "{route}: {answer}");
         (status, answer.to_string().replace(name, "NAME"))
     };
     acme.expect(201, "POST /v1/sessions/acme:one/flows", json!({"goal": "goal"})).await;
     let spawn = "POST /v1/sessions/acme:one/tasks";
-    let cases: [(_, fn(&str) -> Value, _); 5] = [
+    let cases: [(_, Naming, _); 5] = [
         (spawn, |agent| json!({"input": {"text": "hi"}, "agent": agent}), "hidden"),
         (spawn, |flow| json!({"input": {"text": "hi"}, "flow": flow}), &outside[3]),
         (
