@@ -61,6 +61,8 @@ pub use tokio_util::sync::CancellationToken;
 pub use self::config::AcpConfig;
 #[cfg(feature = "mcp")]
 pub use self::config::McpConfig;
+#[cfg(feature = "codex")]
+pub use self::config::{CodexApprovals, CodexConfig, CodexSandbox};
 #[cfg(feature = "openai")]
 pub use self::runtime::OpenAiModel;
 pub use self::{

@@ -98,6 +98,9 @@ pub struct AgentConfig {
     /// How many model calls may follow the last consumed input.
     #[serde(deserialize_with = "file::positive")]
     pub max_steps: usize,
+    /// How Codex is run, with `runtime = "codex"`. The prompt becomes its developer instructions.
+    #[cfg(feature = "codex")]
+    pub codex: Option<super::CodexConfig>,
 }
 
 impl AgentConfig {
@@ -120,6 +123,8 @@ impl Default for AgentConfig {
             tools: None,
             history: 200,
             max_steps: 100,
+            #[cfg(feature = "codex")]
+            codex: None,
         }
     }
 }

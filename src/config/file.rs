@@ -32,6 +32,7 @@ impl Config {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => path.with_file_name("").join(given),
         };
+        config.file = Some(path.into());
         config.state_dir = state_dir_variable().or(config.state_dir.map(resolve));
         for token in config.tokens.values_mut() {
             token.secret_file = token.secret_file.take().map(resolve);

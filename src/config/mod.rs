@@ -4,6 +4,8 @@
 mod acp;
 mod agents;
 mod channels;
+#[cfg(feature = "codex")]
+mod codex;
 mod file;
 #[cfg(any(feature = "mcp", feature = "openai", feature = "webhook"))]
 pub(crate) mod http;
@@ -27,6 +29,8 @@ use serde::Deserialize;
 pub use acp::AcpConfig;
 pub use agents::{AgentConfig, ModelConfig};
 pub use channels::WebhookConfig;
+#[cfg(feature = "codex")]
+pub use codex::{CodexApprovals, CodexConfig, CodexSandbox};
 pub use lanes::LaneLimit;
 pub(crate) use live::LiveConfig;
 #[cfg(feature = "mcp")]
@@ -93,6 +97,9 @@ pub struct Config {
     /// What the file asked for and did not get.
     #[serde(skip)]
     pub notices: Vec<String>,
+    /// The file that it was read from.
+    #[serde(skip)]
+    pub(crate) file: Option<PathBuf>,
     /// The names of all the channels, the host's included. They are set when the service starts.
     #[serde(skip)]
     pub(crate) served: Vec<String>,

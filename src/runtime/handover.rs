@@ -37,7 +37,8 @@ impl Handover {
         &self.prompts
     }
 
-    /// The other program has confirmed that it has them.
+    /// The other program has confirmed that it has them. Record the results of open calls first:
+    /// a steer ends those that are left as `aborted`.
     pub async fn consumed(self) -> Result<(), Error> {
         self.settle(Settlement::Consumed).await
     }

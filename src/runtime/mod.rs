@@ -4,6 +4,8 @@
 pub(crate) mod acp;
 mod agent;
 mod booking;
+#[cfg(feature = "codex")]
+pub(crate) mod codex;
 mod context;
 mod demo;
 mod handover;

@@ -51,6 +51,15 @@ fn runtime(builder: &Builder, name: &str, agent: AgentConfig) -> Result<Arc<dyn 
         return acp(builder, agent);
     }
     match (agent.runtime.as_deref(), &builder.runtime) {
+        #[cfg(feature = "codex")]
+        (Some("codex"), _) => {
+            let programs = builder.programs.clone();
+            Ok(Arc::new(crate::runtime::codex::Codex::new(agent, &builder.config, programs)?))
+        }
+        #[cfg(feature = "codex")]
+        _ if agent.codex.is_some() => {
+            Err(Error::Invalid("its `codex` table needs `runtime = \"codex\"`".into()))
+        }
         (None, Some(default)) => Ok(default.clone()),
         (None | Some(BUILT_IN), _) => Ok(Arc::new(built_in(builder, name, agent)?)),
         #[cfg(feature = "remote")]
@@ -62,6 +71,7 @@ fn runtime(builder: &Builder, name: &str, agent: AgentConfig) -> Result<Arc<dyn 
             known.push(remote::NAME);
             #[cfg(feature = "acp")]
             known.push(ACP);
+            known.extend(cfg!(feature = "codex").then_some("codex"));
             known.sort_unstable();
             Error::Invalid(names::unknown("runtime", name, &known))
         }),

@@ -1,6 +1,8 @@
 //! The real executable and its HTTP API, each test on its own state directory and a free port.
 
 mod chat;
+#[cfg(target_os = "linux")]
+mod codex;
 mod commands;
 mod completions;
 mod confinement;

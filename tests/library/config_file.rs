@@ -76,5 +76,7 @@ fn the_settings_that_are_off_show_their_defaults() {
     (agent.runtime, agent.model, agent.prompt, agent.tools) = (None, None, None, None);
     #[cfg(feature = "acp")]
     agent.acp.take();
+    let (codex, default) = (agent.codex.take().unwrap(), turnlane::CodexConfig::default());
+    assert_eq!((codex.sandbox, codex.approvals), (default.sandbox, default.approvals));
     assert_eq!(agent, AgentConfig::default());
 }

@@ -166,10 +166,8 @@ impl Decision<'_> {
             match (settlement, entry.stage) {
                 (Settlement::Consumed, Stage::Answering) => _ = self.consume(run, &entry),
                 (Settlement::Consumed, _) => {
-                    // A stopping run records no results, and no message may come before them.
-                    if self.is_stopping() {
-                        self.close_calls(run.id, &std::mem::take(&mut run.calls), launched);
-                    }
+                    // No message may come before a result, and a stopping run can record none.
+                    self.close_calls(run.id, &std::mem::take(&mut run.calls), launched);
                     self.consume_steer(run, entry);
                 }
                 _ => self.discard(&entry, InputState::Uncertain),

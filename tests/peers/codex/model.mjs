@@ -2,7 +2,9 @@
 // the newest user message says what it does.
 //
 //   run COMMAND        calls the shell tool, and waits up to 30 s for its output
+//   work COMMAND       the same, and then says what it has heard
 //   escalate COMMAND   the same, asking to leave the sandbox
+//   patch FILE         adds that file with apply_patch
 //   ask QUESTION       calls request_user_input
 //   slow MS ...        streams "thinking", then goes on as below after MS milliseconds
 //   hang               streams "thinking" and never ends
@@ -26,6 +28,9 @@ const textOf = (item) =>
 const shell = (cmd, more) => ["exec_command", { cmd, login: false, yield_time_ms: 30000, ...more }];
 const tools = {
     run: (cmd) => shell(cmd),
+    work: (cmd) => shell(cmd),
+    patch: (file) =>
+        shell(`apply_patch <<END\n*** Begin Patch\n*** Add File: ${file}\n+new\n*** End Patch\nEND`),
     escalate: (cmd) => shell(cmd, { sandbox_permissions: "require_escalated", justification: "why" }),
     ask: (question) => {
         const options = ["red", "blue"].map((label) => ({ label, description: `in ${label}` }));
@@ -60,8 +65,9 @@ async function respond(request, response) {
             if (verb === "hang") return;
             await sleep(Number.parseInt(rest, 10));
         }
-        const heard = input.map(textOf).filter(Boolean).join(" | ");
-        const delta = last?.output === undefined ? `heard: ${heard}` : `result: ${last.output}`;
+        const heard = input.map(textOf).filter(Boolean);
+        const isResult = last?.output !== undefined && !heard.at(-1).startsWith("work ");
+        const delta = isResult ? `result: ${last.output}` : `heard: ${heard.join(" | ")}`;
         send("response.output_text.delta", { delta });
         const content = [{ type: "output_text", text: opening + delta }];
         send("response.output_item.done", { item: { ...message, content } });
