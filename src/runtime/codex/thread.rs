@@ -119,7 +119,7 @@ pub(super) async fn resume(
     let resumed = resuming.when(|failure| failure.says("active writer")).await?;
 
     // A turn that is started on a busy thread would become a steer of the one that is running.
-    if resumed["thread"]["status"]["type"] == "active" {
+    if resumed["thread"]["status"]["type"] == "active" && thread.is_busy().await? {
         thread.interrupt(None).await?;
         loop {
             match thread.next().await?.news {
@@ -139,6 +139,16 @@ impl Thread {
         turn: Option<&str>,
     ) -> impl Future<Output = Result<Value, Failure>> + use<> {
         self.call("turn/interrupt", json!({"turnId": turn.unwrap_or_default()}))
+    }
+
+    /// After a review, an idle thread's status reads as active. A steer that names no real turn
+    /// changes nothing, and its refusal tells the truth.
+    async fn is_busy(&self) -> Result<bool, Failure> {
+        let probe = json!({"expectedTurnId": "none", "input": [{"type": "text", "text": "."}]});
+        match self.call("turn/steer", probe).await {
+            Err(gone @ Failure::Gone(_)) => Err(gone),
+            refused => Ok(!refused.is_err_and(|failure| failure.says("no active turn"))),
+        }
     }
 
     /// Whether the history of `turn` has the user message that was sent as `client_id`.

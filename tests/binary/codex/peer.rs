@@ -26,6 +26,7 @@ struct State {
     turn: Option<Active>,
     commands: Vec<Pid>,
     variable: String,
+    has_reviewed: bool,
 }
 
 #[derive(Default)]
@@ -115,7 +116,7 @@ impl Thread {
         let text = text_of(params);
         match (method, &mut state.turn) {
             ("thread/resume", turn) => {
-                let status = if turn.is_some() { "active" } else { "idle" };
+                let status = if turn.is_some() || state.has_reviewed { "active" } else { "idle" };
                 return Ok(json!({"thread": {"status": {"type": status}}}));
             }
             ("turn/start" | "review/start" | "thread/compact/start", None) => {
@@ -175,6 +176,7 @@ impl Thread {
 
     fn begin(&self, state: &mut State, method: &str, message: Value) -> String {
         let id = Uuid::new_v4().to_string();
+        state.has_reviewed = method == "review/start";
         state.turn = Some(Active { id: id.clone(), ..Active::default() });
         let (turn, method) = (Turn { thread: self.clone(), id: id.clone() }, method.to_owned());
         thread::spawn(move || turn.run(&method, message));

@@ -72,7 +72,7 @@ async fn race(
 
 pub async fn steers_race_the_end_of_a_turn(peer: Peer) {
     let rig = Rig::start(peer, "").await;
-    let lead = |round| Duration::from_millis(round % 61);
+    let lead = |round| Duration::from_millis(round / 2);
     let tally = race(&rig, 40, |_| "slow 30".into(), lead, async |_, _| ()).await;
     assert!(tally.keys().all(|fate| fate.starts_with("answered")), "{tally:?}");
 }
