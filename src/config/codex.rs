@@ -23,6 +23,17 @@ program_table! {
     }
 }
 
+impl CodexConfig {
+    pub(crate) fn app_server(&self) -> super::Program {
+        let mut program = self.program();
+        if program.command.is_empty() {
+            program.command = "codex".into();
+        }
+        program.args.push("app-server".into());
+        program
+    }
+}
+
 named_enum! {
     /// What Codex's commands may do without an approval.
     #[derive(Default)]

@@ -95,8 +95,10 @@ fn assert_only(findings: &[String], start: &str, part: &str) {
 
 #[tokio::test]
 async fn doctor_passes_a_sound_site_and_changes_nothing() {
-    let site = Site::new();
-    assert_has(&site.ok(&["doctor"]).await, "`mock` answers");
+    let site = Site::with("mcp.m = { command = 'sh', args = ['-c', '> ran'], env.PATH = '/bin' }");
+    let report = site.ok(&["doctor"]).await;
+    assert_has(&report, "`mock` answers");
+    assert_has(&report, "mcp.m: /bin/sh");
     assert_eq!(files(site.root.path()), ["config.toml"]);
     let _server = site.serve().await;
     assert_has(&site.ok(&["doctor"]).await, "healthy at");
@@ -113,6 +115,10 @@ async fn doctor_names_what_is_wrong_with_the_configuration() {
         ("heartbeat.session = 'agent:ghost:s'", "fail configuration", "unknown agent `ghost`"),
         ("tokens.t = { secret_env = 'UNSET', scopes = ['read'] }", "fail tokens", "`tokens.t`"),
         (&model, "fail agents.a.model", "`base_url`"),
+        ("mcp.files.command = 'nowhere'", "fail mcp.files", "no `nowhere` on PATH"),
+        ("agents.a.acp.command = './config.toml'", "fail agents.a.acp", "not an executable"),
+        ("mcp.m = { command = '/bin/sh', pass_env = ['UNSET'] }", "fail mcp.m", "`UNSET`"),
+        ("agents.a.runtime = 'codex'", "fail agents.a.codex", "no `codex` on PATH"),
         ("queue.cap = 0", "warn configuration", "below 1"),
     ] {
         site.configure(settings, "127.0.0.1:0");

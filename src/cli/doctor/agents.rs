@@ -7,13 +7,18 @@ use futures_util::future::join_all;
 use super::Report;
 use crate::{
     config::{Config, ModelConfig},
-    runtime::OpenAiModel,
+    runtime::{OpenAiModel, process::Programs},
     types::BoxError,
 };
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(super) async fn check(report: &mut Report, config: &Config) {
+    models(report, config).await;
+    programs(report, config);
+}
+
+async fn models(report: &mut Report, config: &Config) {
     let own = config
         .agents
         .iter()
@@ -33,13 +38,32 @@ pub(super) async fn check(report: &mut Report, config: &Config) {
         }
     }
     let main = config.agents.get("main").cloned().unwrap_or_default();
-    let is_built_in = main.runtime.is_none_or(|runtime| runtime == "builtin");
+    let is_built_in = !main.is_acp() && main.runtime.is_none_or(|runtime| runtime == "builtin");
     if is_built_in && main.model.is_none() && config.model.is_none() {
         report.warn(
             "model",
             "none is configured, so the demo model answers",
             "add a [model] table",
         );
+    }
+}
+
+fn programs(report: &mut Report, config: &Config) {
+    let servers = config.mcp.iter().map(|(name, table)| (format!("mcp.{name}"), table.program()));
+    let acp = config.agents.iter().filter_map(|(name, agent)| {
+        Some((format!("agents.{name}.acp"), agent.acp.as_ref()?.program()))
+    });
+    let codex = config.agents.iter().filter(|(_, it)| it.runtime.as_deref() == Some("codex"));
+    let codex = codex.map(|(name, agent)| {
+        (format!("agents.{name}.codex"), agent.codex.clone().unwrap_or_default().app_server())
+    });
+    let programs = Programs::new(config);
+    // A server with a `url` has no command.
+    for (key, program) in servers.chain(acp).chain(codex).filter(|(_, it)| !it.command.is_empty()) {
+        match programs.locate(&program) {
+            Ok(file) => report.ok(&key, file.display()),
+            Err(why) => report.fail(&key, why, format!("install the program, or correct [{key}]")),
+        }
     }
 }
 

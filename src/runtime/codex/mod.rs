@@ -48,14 +48,9 @@ struct Agent {
 impl Codex {
     pub fn new(agent: AgentConfig, config: &Config, programs: Programs) -> Result<Self, Error> {
         let codex = agent.codex.unwrap_or_default();
-        let mut program = codex.program();
-        if program.command.is_empty() {
-            program.command = "codex".into();
-        }
-        program.args.push("app-server".into());
         Ok(Self(Arc::new(Agent {
             programs,
-            program,
+            program: codex.app_server(),
             settings: thread::settings(&codex, agent.prompt, config.private_paths()?)?,
             limits: config.limits,
             idle_time: config.retention.idle_sessions,

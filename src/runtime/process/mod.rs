@@ -5,6 +5,8 @@
 
 mod environment;
 mod group;
+#[cfg(feature = "cli")]
+mod locate;
 mod output;
 mod watch;
 
@@ -66,13 +68,7 @@ impl Programs {
         if self.closing.is_cancelled() {
             return Err(cannot("the service is shutting down".into()));
         }
-        if let Some(name) = program.pass_env.iter().find(|name| self.withheld.contains(name)) {
-            return Err(cannot(format!("`pass_env` names `{name}`, which is one of `[tokens]`")));
-        }
-        let Environment { variables, secrets } =
-            Environment::of(program, |name| std::env::var_os(name)).map_err(cannot)?;
-        let mut command = command(program).map_err(cannot)?;
-        command.env_clear().envs(variables);
+        let (mut command, secrets) = self.prepare(program).map_err(cannot)?;
         let group = Group::around(&mut command)
             .map_err(|error| cannot(format!("its guard, /bin/sh, did not start: {error}")))?;
         let child = command.spawn().map_err(|error| {
@@ -95,6 +91,17 @@ impl Programs {
         };
         self.running.spawn(watch.run(child, group, input, output));
         Ok((process, Lines { to, from }))
+    }
+
+    fn prepare(&self, program: &Program) -> Result<(Command, Secrets), String> {
+        if let Some(name) = program.pass_env.iter().find(|name| self.withheld.contains(name)) {
+            return Err(format!("`pass_env` names `{name}`, which is one of `[tokens]`"));
+        }
+        let Environment { variables, secrets } =
+            Environment::of(program, |name| std::env::var_os(name))?;
+        let mut command = command(program)?;
+        command.env_clear().envs(variables);
+        Ok((command, secrets))
     }
 
     /// Runs `work`, which tends a program or a connection, until the service closes its programs.
