@@ -68,4 +68,24 @@ impl Config {
         let secrets = self.tokens.values().filter_map(|token| token.secret_file.clone());
         Ok(secrets.chain(self.file.clone()).chain([self.state_dir()?]).collect())
     }
+
+    /// A sandbox hides what was private at the start, so a reload may not put a token anywhere else.
+    pub(crate) fn check_hidden_from_codex(&self, old: &Self) -> Result<(), Error> {
+        let on_codex = old.agents.iter().filter(|(_, it)| it.runtime.as_deref() == Some("codex"));
+        for (name, agent) in on_codex {
+            let codex = agent.codex.clone().unwrap_or_default();
+            let hidden = [old.private_paths()?, codex.hide].concat();
+            let mut files = self.tokens.values().filter_map(|token| token.secret_file.as_ref());
+            if codex.sandbox != CodexSandbox::DangerFullAccess
+                && let Some(file) = files.find(|file| !hidden.iter().any(|it| file.starts_with(it)))
+            {
+                return Err(Error::Config(format!(
+                    "the commands of agent `{name}` could read the new token file {}; \
+                     keep it in the state directory, or restart the service",
+                    file.display()
+                )));
+            }
+        }
+        Ok(())
+    }
 }

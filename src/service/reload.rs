@@ -47,6 +47,8 @@ impl Handle {
         if reloader.has_own_state_dir {
             config.state_dir.clone_from(&old.state_dir);
         }
+        #[cfg(feature = "codex")]
+        config.check_hidden_from_codex(&old)?;
         let needs_restart = config.keep_start_settings(&old, |agent| tuners.contains_key(agent));
         let retune = tuners.iter().map(|(name, tuner)| tuner.prepare(name, &config));
         let retunings = retune.collect::<Result<Vec<_>, _>>()?;

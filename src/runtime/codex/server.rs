@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Agent,
-    wire::{Event, Frame, News},
+    wire::{Event, Frame, News, words},
 };
 use crate::{
     runtime::process::{Lines, Process},
@@ -43,6 +43,8 @@ impl Failure {
 
 pub(super) struct Server {
     pub process: Process,
+    /// Where it keeps its own files.
+    pub home: String,
     to: mpsc::Sender<String>,
     routes: Arc<Mutex<Routes>>,
     idle_time: Duration,
@@ -76,8 +78,9 @@ impl Server {
     pub async fn start(agent: &Agent) -> Result<Self, Failure> {
         let started = agent.programs.start(&agent.program);
         let (process, lines) = started.map_err(|error| Failure::Gone(error.to_string()))?;
-        let server = Self {
+        let mut server = Self {
             process,
+            home: String::new(),
             to: lines.to.clone(),
             routes: Arc::default(),
             idle_time: agent.idle_time,
@@ -87,7 +90,7 @@ impl Server {
         let client = json!({"name": "turnlane", "version": env!("CARGO_PKG_VERSION")});
         // Stopping a turn's commands and hiding paths from them are both experimental.
         let hello = json!({"clientInfo": client, "capabilities": {"experimentalApi": true}});
-        server.call("initialize", hello).await?;
+        server.home = words(&server.call("initialize", hello).await?["codexHome"]);
         server.send(json!({"method": "initialized"})).await;
         Ok(server)
     }

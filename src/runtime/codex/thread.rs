@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Agent, input,
-    server::{Failure, Thread, refusal},
+    server::{Failure, Server, Thread, refusal},
     strays,
     wire::{News, items, words},
 };
@@ -17,6 +17,18 @@ use crate::{
     runtime::RunContext,
     types::{BoxError, Error, RunId, SessionKey},
 };
+
+/// Codex's credentials and every session's history, in its home. The rest has to stay readable:
+/// skills and the program itself can be there.
+const PRIVATE_IN_HOME: [&str; 7] = [
+    "auth.json",
+    ".credentials.json",
+    "config.toml",
+    "sessions",
+    "archived_sessions",
+    "history.jsonl",
+    "*.sqlite*",
+];
 
 /// The session's stored value.
 #[derive(Default, Serialize, Deserialize)]
@@ -92,16 +104,21 @@ pub(super) async fn prepare(agent: &Agent, run: &RunContext) -> Result<(Thread, 
     Ok((thread, input))
 }
 
-fn params(agent: &Agent, session: &SessionKey) -> Value {
+fn params(agent: &Agent, server: &Server, session: &SessionKey) -> Value {
     let mut params = agent.settings.clone();
     let key = format!("shell_environment_policy.set.{}", strays::VARIABLE);
     params["config"][key] = strays::mark(agent.id, session).into();
+    if let Some(profile) = params["config"].get_mut("permissions.turnlane") {
+        for name in PRIVATE_IN_HOME {
+            profile["filesystem"][format!("{}/{name}", server.home)] = "deny".into();
+        }
+    }
     params
 }
 
 async fn start(agent: &Agent, session: &SessionKey) -> Result<Thread, Failure> {
     let server = agent.server().await?;
-    let started = server.call("thread/start", params(agent, session)).await?;
+    let started = server.call("thread/start", params(agent, &server, session)).await?;
     Ok(server.follow(&words(&started["thread"]["id"])))
 }
 
@@ -111,7 +128,7 @@ pub(super) async fn resume(
     id: &str,
 ) -> Result<Thread, Failure> {
     let mut thread = agent.server().await?.follow(id);
-    let mut params = params(agent, session);
+    let mut params = params(agent, &thread.server, session);
     params["excludeTurns"] = true.into();
     // After a crash of the service, its Codex takes a moment to let go.
     let pace = ConstantBuilder::new().with_delay(Duration::from_millis(250)).with_max_times(40);

@@ -5,6 +5,15 @@ use serde_json::{Value, json};
 use super::rig::{Peer::Fake, Rig, reply};
 use crate::support::{Site, assert_has, eventually};
 
+/// Sends a steer and waits until the fake has it.
+async fn accepted(rig: &Rig, text: &str) {
+    rig.say(text).await;
+    let files = || std::fs::read_dir(rig.site.root.path().join("home")).unwrap().flatten();
+    let has_it =
+        |file: std::fs::DirEntry| std::fs::read(file.path()).is_ok_and(|it| it == text.as_bytes());
+    eventually("the steer to be accepted", async || files().any(has_it).then_some(())).await;
+}
+
 #[tokio::test]
 async fn a_steer_that_was_stored_with_no_receipt_is_found_in_the_history() {
     let rig = Rig::start(Fake, "").await;
@@ -21,7 +30,7 @@ async fn a_steer_that_was_stored_with_no_receipt_is_found_in_the_history() {
 async fn a_steer_is_uncertain_if_the_history_cannot_be_read() {
     let rig = Rig::start(Fake, "").await;
     rig.hold_in_tool().await;
-    rig.deliver("unlistable").await;
+    accepted(&rig, "unlistable").await;
     rig.expect(200, "DELETE /v1/sessions/main/inputs/run", Value::Null).await;
     assert_eq!(rig.outcome("main", "unlistable").await["state"], "uncertain");
 }
@@ -30,7 +39,7 @@ async fn a_steer_is_uncertain_if_the_history_cannot_be_read() {
 async fn a_receipt_that_crosses_an_abort_counts() {
     let rig = Rig::start(Fake, "").await;
     rig.hold_in_tool().await;
-    rig.deliver("store when interrupted").await;
+    accepted(&rig, "store when interrupted").await;
     rig.expect(200, "DELETE /v1/sessions/main/inputs/run", Value::Null).await;
     assert_eq!(rig.outcome("main", "store when interrupted").await["state"], "aborted");
     assert_eq!(rig.outline().await, ["user", "1 shell", "aborted", "user"]);
@@ -55,7 +64,7 @@ async fn a_refused_steer_gets_the_next_turn() {
 async fn a_codex_that_ignores_an_interrupt_is_stopped() {
     let rig = Rig::start(Fake, "queue.abort_grace = '100ms'").await;
     let command = rig.hold_in_tool().await;
-    rig.deliver("go deaf").await;
+    accepted(&rig, "go deaf").await;
     let first = rig.codex().unwrap();
     let next = rig.ask("main", json!({"text": "next", "mode": "interrupt"})).await;
     assert!(reply(&next).ends_with("| next"));
@@ -142,4 +151,23 @@ async fn a_missing_program_fails_the_run_and_says_which() {
     assert_has(failed["error"].as_str().unwrap(), "cannot start `/no/such/codex`");
     let site = Site::with("agents.main.codex.sandbox = 'read-only'");
     assert_has(&site.error(&["serve"]).await, "needs `runtime = \"codex\"`");
+}
+
+#[tokio::test]
+async fn a_reload_cannot_add_a_token_file_that_commands_could_read() {
+    let state = tempfile::tempdir().unwrap();
+    let config = |tokens: &str| {
+        let mut config: turnlane::Config =
+            format!("agents.main.runtime = 'codex'\n{tokens}").parse().unwrap();
+        config.state_dir = Some(state.path().into());
+        config
+    };
+    let token = |file: &std::path::Path| {
+        format!("tokens.t = {{ secret_file = {file:?}, scopes = ['read'] }}")
+    };
+    let service = turnlane::Builder::new(config("")).start_on_thread().await.unwrap();
+    let refusal = service.reload(config(&token(&state.path().with_extension("t")))).unwrap_err();
+    assert_has(&refusal.to_string(), "could read the new token file");
+    service.reload(config(&token(&state.path().join("t")))).unwrap();
+    service.shutdown().await;
 }

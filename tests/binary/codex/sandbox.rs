@@ -16,6 +16,9 @@ pub async fn by_default_commands_write_nothing_and_read_no_secret(peer: Peer) {
     assert_has(&shown, "PATH=");
     assert!(!shown.contains(&rig.token) && !shown.contains("hunter22"), "{shown}");
     assert!(!rig.file("made").exists());
+    let search = "run grep -rls 'plain word[s]\\|base_ur[l]' $CODEX_HOME notes | sed s/^/found:/";
+    let shown = rig.reply_to("other", search).await;
+    assert_eq!(shown.split("found:").skip(1).map(str::trim).collect::<Vec<_>>(), ["notes"]);
 
     let rig = Rig::start(peer, "agents.main.codex.sandbox = 'workspace-write'").await;
     let shown = rig.reply_to("main", command).await;

@@ -30,8 +30,11 @@ const tools = {
     run: (cmd) => shell(cmd),
     work: (cmd) => shell(cmd),
     patch: (file) =>
-        shell(`apply_patch <<END\n*** Begin Patch\n*** Add File: ${file}\n+new\n*** End Patch\nEND`),
-    escalate: (cmd) => shell(cmd, { sandbox_permissions: "require_escalated", justification: "why" }),
+        shell(
+            `apply_patch <<END\n*** Begin Patch\n*** Add File: ${file}\n+new\n*** End Patch\nEND`,
+        ),
+    escalate: (cmd) =>
+        shell(cmd, { sandbox_permissions: "require_escalated", justification: "why" }),
     ask: (question) => {
         const options = ["red", "blue"].map((label) => ({ label, description: `in ${label}` }));
         return ["request_user_input", { questions: [{ id: "q", header: "Q", question, options }] }];
@@ -41,7 +44,11 @@ const tools = {
 async function respond(request, response) {
     const { input } = await json(request);
     const last = input.findLast((item) => textOf(item) || item.type === "function_call_output");
-    const [, verb, rest] = /^(\S*) ?(.*)$/.exec(textOf(last ?? {}).split("\n").at(-1));
+    const [, verb, rest] = /^(\S*) ?(.*)$/.exec(
+        textOf(last ?? {})
+            .split("\n")
+            .at(-1),
+    );
     if (verb === "fail") {
         response.writeHead(400, { "content-type": "application/json" });
         return response.end(JSON.stringify({ error: { message: "the model refuses" } }));
