@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 
 use crate::{
-    BoxError, Error, Input, RunContext, RunId, Runtime, SessionKey, Steerability,
+    BoxError, Error, Input, RunContext, RunId, Runtime, SessionKey, Steerability, TurnKind,
     runtime::{Booking, Link, Note, Step, StepAnswer},
     script::puppets::Wings,
 };
@@ -89,6 +89,10 @@ impl Runtime for Watched {
         let answer = turn.await;
         unfinished.0 = None;
         answer
+    }
+
+    fn offers(&self, kind: TurnKind) -> bool {
+        self.runtime.offers(kind)
     }
 
     fn steerability(&self, input: &Input) -> Steerability {
