@@ -296,7 +296,9 @@ impl Seen {
         let (mut transcript, mut paging) = (Vec::new(), Some(Paging::default()));
         while let Some(next) = paging {
             let page = db.history(key, next).map_err(|error| format!("3: {error}"))?;
-            transcript.splice(..0, page.items);
+            // An entry's statuses are its inputs', which move on.
+            let stored = |entry| TranscriptEntry { statuses: Vec::new(), ..entry };
+            transcript.splice(..0, page.items.into_iter().map(stored));
             paging = page.next.map(|cursor| Paging { cursor: Some(cursor), limit: None });
         }
         ensure!(transcript.starts_with(&self.transcript), "3: the transcript of `{key}` changed");
