@@ -9,6 +9,8 @@ all that the turn was told. The first word of a prompt says what it does before 
     overlap     runs two tools that overlap, and leaves a third open
     permit      asks for permission
     read        asks for a file
+    babble      talks until it is cancelled
+    jam         answers no later request for a new session
     recall      quotes the session's earlier turns too
     fail, die   answers with an error; exits
 
@@ -37,6 +39,7 @@ class Turn:
 
 turns: dict[str, Turn] = {}
 opened: set[str] = set()
+jammed: set[str] = set()
 answers: dict[str, asyncio.Future[Json]] = {}
 
 
@@ -102,6 +105,12 @@ async def act(turn: Turn, verb: str, rest: list[str]) -> None:
         case "read":
             answer = await ask("fs/read_text_file", {"sessionId": session, "path": "/notes"})
             turn.heard.append(answer["error"]["message"])
+        case "babble":
+            while not turn.cancelled:
+                say(session, "on and on " * 10)
+                await asyncio.sleep(0)
+        case "jam":
+            jammed.add("session/new")
         case "recall":
             turn.heard[:0] = Path(session).read_text().splitlines()
         case "fail":
@@ -132,6 +141,8 @@ async def prompt(session: str, texts: list[str]) -> Json:
 async def result(method: str, params: Json) -> Json:
     session = params.get("sessionId", "")
     texts = [block.get("text", block["type"]) for block in params.get("prompt", [])]
+    if method in jammed:
+        await asyncio.Event().wait()
     match method:
         case "initialize":
             sessions: Json = {name: {} for name in ["resume", "close"] if name in can}

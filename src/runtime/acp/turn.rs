@@ -209,7 +209,7 @@ impl Drop for Turn<'_> {
         let connection = &self.session.connection;
         connection.inbound.unsubscribe(&self.session.id);
         if self.is_prompting && !connection.process.has_ended() {
-            tracing::warn!(session = %self.run.session(), "an ACP agent ignored a cancel, and is stopped");
+            tracing::warn!(session = %self.run.session(), "an ACP agent has not ended its turn, and is stopped");
             connection.process.stop();
         }
     }

@@ -1,7 +1,7 @@
 //! codex-acp, over the real Codex on the scripted model of `tests/peers/codex`.
 
 use serde_json::json;
-use turnlane::{InputId, InputState, Mode, Wait};
+use turnlane::{Builder, InputId, InputState, Mode, Wait};
 
 use crate::{
     programs::{
@@ -15,6 +15,22 @@ const CHAT: &str = "agent:coder:chat";
 /// Writes the adapter's process id to `started`, and nothing else's.
 const WATCHED: &str =
     concat!("--import=", env!("CARGO_MANIFEST_DIR"), "/tests/peers/mcp/watched.mjs");
+
+fn coder(folder: &Folder) -> Builder {
+    let config = format!(
+        "queue.debounce = 0
+         [agents.coder.acp]
+         command = 'node'
+         args = {}
+         cwd = {}
+         pass_env = ['CODEX_HOME', 'CODEX_PATH', 'DO_NOT_TRACK']
+         env.NO_BROWSER = '1'
+         mode = 'workspace-write'",
+        json!([WATCHED, &std::env::var("CODEX_ACP").expect("`tests/peers/run acp` sets it")]),
+        json!(folder.path("")),
+    );
+    builder(&config)
+}
 
 fn show(what: &str, said: String) -> String {
     println!("{what}: {said}");
@@ -48,19 +64,7 @@ async fn stops_beating(folder: &Folder, name: &str) {
 #[ignore = "needs codex-acp: run `tests/peers/run acp`"]
 async fn codex_acp_takes_turns_steers_and_approvals() {
     let (folder, state) = (Folder::new(), Folder::new());
-    let config = format!(
-        "queue.debounce = 0
-         [agents.coder.acp]
-         command = 'node'
-         args = {}
-         cwd = {}
-         pass_env = ['CODEX_HOME', 'CODEX_PATH', 'DO_NOT_TRACK']
-         env.NO_BROWSER = '1'
-         mode = 'workspace-write'",
-        json!([WATCHED, &std::env::var("CODEX_ACP").expect("`tests/peers/run acp` sets it")]),
-        json!(folder.path("")),
-    );
-    let start = async || builder(&config).model(Obedient).state_dir(state.path("s")).start().await;
+    let start = async || coder(&folder).model(Obedient).state_dir(state.path("s")).start().await;
     let service = start().await.unwrap();
     let chat = Chat(&service, CHAT);
     assert_mentions(show("a turn", chat.ask("apple").await), &["heard: apple"]);
@@ -120,4 +124,15 @@ async fn codex_acp_takes_turns_steers_and_approvals() {
     assert_mentions(&recalled, &["heard: apple |", "| fig | hazel"]);
     assert_eq!(recalled.matches("banana").count(), 1);
     service.shutdown().await;
+}
+
+#[cfg(feature = "script")]
+#[tokio::test]
+#[ignore = "needs codex-acp: run `tests/peers/run acp`"]
+async fn codex_acp_conforms() {
+    let folder = Folder::new();
+    let suite = turnlane::script::Conformance::new(coder(&folder));
+    let tally = suite.agent("coder").prompt("work sleep 0.05 #").run().await.unwrap();
+    println!("{tally:?}");
+    assert!(tally.calls > 0 && tally.steered > 0 && tally.aborted > 0, "{tally:?}");
 }

@@ -2,8 +2,8 @@
 
 use turnlane::{Builder, Config, Disposition, InputState, Message, Mode, NewInput};
 
-use super::support::{Chat, Folder, Obedient, kill};
-use crate::support::{Service, assert_mentions};
+use super::support::{Chat, Folder, Obedient, kill, until};
+use crate::support::{Service, assert_mentions, soon};
 
 pub const CHAT: &str = "agent:coder:chat";
 pub const STEERING: &str = "_session/steering";
@@ -194,6 +194,30 @@ async fn failures_name_their_cause_and_no_secret() {
         let chat = Chat(&service, session);
         assert_mentions(chat.error(&chat.send(Mode::Followup, text).await).await, &[cause]);
     }
+}
+
+#[actix_rt::test]
+async fn an_answer_past_the_limit_cancels_the_turn_and_spares_the_process() {
+    let folder = Folder::new();
+    let service = start(&folder, &[], "[limits]\nmodel_bytes = 100_000").await;
+    let chat = Chat(&service, CHAT);
+    let babbling = chat.send(Mode::Followup, "babble").await;
+    assert_mentions(chat.error(&babbling).await, &["limits.model_bytes"]);
+    assert_eq!(chat.ask("hello").await, "heard: hello");
+    assert_eq!(folder.lines("log").concat().matches("initialize").count(), 1);
+}
+
+#[actix_rt::test]
+async fn a_process_that_opens_no_session_is_replaced() {
+    let folder = Folder::new();
+    let service = start(&folder, &[], "start_timeout = '2s'").await;
+    let answers = async |session, text| {
+        let status = soon(service.ask(session, text)).await.unwrap();
+        (status.state == InputState::Answered).then_some(())
+    };
+    until(async || answers(CHAT, "jam").await).await;
+    assert_eq!(answers("agent:coder:other", "hello").await, None);
+    until(async || answers("agent:coder:other", "hello").await).await;
 }
 
 #[cfg(feature = "script")]

@@ -85,6 +85,7 @@ async fn an_abort_and_a_timeout_each_cancel_the_call() {
 async fn progress_keeps_the_watchdog_away() {
     let folder = Folder::new();
     let service = start(&folder, "[watchdog]\ninterval = 100\nabort_after = '3s'").await;
+    // On a busy machine, the wait for the server to start can itself look like a stall.
     until(async || {
         let tools = service.ask("ready", "tools").await.unwrap();
         (tools.state == InputState::Answered).then_some(())

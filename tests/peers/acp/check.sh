@@ -19,7 +19,8 @@ check_peer() {
     cargo test --test library --no-run
     start_codex_model
     CODEX_ACP=$cache/node_modules/.bin/codex-acp \
-        cargo test --test library -- --ignored --nocapture peers::acp | tee "$scratch/test.log"
+        cargo test --test library -- --ignored --nocapture --test-threads 1 peers::acp |
+        tee "$scratch/test.log"
     # A filter that matches no test would also exit with 0.
-    grep -q 'ok\. 1 passed' "$scratch/test.log"
+    grep -q 'ok\. 2 passed' "$scratch/test.log"
 }
