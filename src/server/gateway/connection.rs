@@ -2,7 +2,7 @@
 
 use std::{cell::Cell, rc::Rc, time::Duration};
 
-use actix_ws::CloseCode;
+use actix_http::ws::CloseCode;
 use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 use serde::Serialize;
 use serde_json::json;
@@ -39,7 +39,7 @@ pub(super) struct Client {
 
 /// What a connection's requests and its relay share.
 pub(super) struct Connection<'a> {
-    pub client: Client,
+    pub client: Box<Client>,
     pub outbox: &'a Outbox,
     pub sent: Sent,
     /// Held by a query, so that only one large answer is in the making.
@@ -47,31 +47,29 @@ pub(super) struct Connection<'a> {
     events: Cell<u64>,
 }
 
+/// An idle connection costs what this future does, so all that it needs only at times is boxed.
 pub(super) async fn serve(
-    api: Api,
-    on_request: Option<Grant>,
-    mut inbox: Inbox,
+    api: Box<Api>,
+    on_request: Option<Box<Grant>>,
+    mut inbox: Box<Inbox>,
     outbox: Rc<Outbox>,
 ) {
-    // What an idle connection does not use is boxed, to keep its task small.
-    let ending = match Box::pin(handshake::greet(&api, on_request, &mut inbox, &outbox)).await {
+    let greeting = Box::pin(handshake::greet(&api, on_request, &mut inbox, &outbox));
+    let ending = match greeting.await {
         Ok(client) => {
-            inbox = inbox.connected(api);
+            inbox.connected(api);
             let (sent, reading, events) = Default::default();
             Connection { client, outbox: &outbox, sent, reading, events }.run(&mut inbox).await
         }
         Err(ending) => ending,
     };
     match ending {
-        Ending::Left(code) => {
-            _ = tokio::time::timeout(LINGER, outbox.close(code.map(Into::into))).await
-        }
+        Ending::Left(code) => outbox.close(code.map(Into::into)).await,
         Ending::Closed(reason) => {
-            if outbox.close(Some(reason)).await {
-                _ = tokio::time::timeout(LINGER, inbox.discard_rest()).await;
-            }
+            outbox.close(Some(reason)).await;
+            _ = tokio::time::timeout(LINGER, inbox.discard_rest()).await;
         }
-        Ending::Stalled => tracing::warn!("a gateway client that stopped reading was cut off"),
+        Ending::Gone => {}
     }
     outbox.end();
 }
@@ -85,7 +83,7 @@ impl Connection<'_> {
     async fn run(&self, inbox: &mut Inbox) -> Ending {
         tokio::select! {
             ending = self.converse(inbox) => ending,
-            () = self.outbox.stalled() => Ending::Stalled,
+            () = self.outbox.abandoned() => Ending::Gone,
             () = self.client.grant.revoked() => {
                 Ending::with(CloseCode::Policy, "the token was removed or changed")
             }

@@ -1,6 +1,6 @@
 //! The challenge, and the `connect` request that must answer it.
 
-use actix_ws::CloseCode;
+use actix_http::ws::CloseCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -47,10 +47,10 @@ struct Identity {
 /// `on_request` is what the upgrade request was granted, for a client that sends no secret.
 pub(super) async fn greet(
     api: &Api,
-    on_request: Option<Grant>,
+    on_request: Option<Box<Grant>>,
     inbox: &mut Inbox,
     outbox: &Outbox,
-) -> Result<Client, Ending> {
+) -> Result<Box<Client>, Ending> {
     let payload = json!({ "nonce": Uuid::new_v4(), "ts": time::unix_ms() });
     outbox.send(&Notice { event: "connect.challenge", payload, seq: None });
     let patience = api.handle.config().limits.client_timeout;
@@ -77,15 +77,16 @@ pub(super) async fn greet(
     if connect.role.is_some_and(|role| role != "operator") {
         return Err(by_policy(Refusal::invalid("the only role is `operator`")));
     }
-    let grant = authenticate(api, on_request, &connect.auth).map_err(by_policy)?;
+    let grant =
+        authenticate(api, on_request.map(|grant| *grant), &connect.auth).map_err(by_policy)?;
     let handle = narrow(&grant, connect.scopes.as_deref()).map_err(|it| by_policy(it.into()))?;
     outbox.send(&Response::ok(&request.id, hello(api, &handle)));
-    Ok(Client {
+    Ok(Box::new(Client {
         grant,
         handle,
         wants_tools: connect.caps.iter().any(|cap| cap == "tool-events"),
         is_tui: connect.client.id == "openclaw-tui",
-    })
+    }))
 }
 
 fn authenticate(api: &Api, on_request: Option<Grant>, auth: &Value) -> Result<Grant, Refusal> {

@@ -1,20 +1,16 @@
 //! Whole text messages from a client, under limits that change once it has connected.
 
-use std::{
-    cell::Cell,
-    future::poll_fn,
-    pin::Pin,
-    rc::Rc,
-    task::{Context, Poll},
-};
-
+use actix_http::ws::{CloseCode, CloseReason, Codec, Frame, Item, ProtocolError};
 use actix_web::{
-    FromRequest, HttpRequest, dev,
-    web::{Bytes, Payload},
+    dev::Payload,
+    web::{Bytes, BytesMut},
 };
-use actix_ws::{CloseCode, CloseReason, Item, Message, MessageStream, ProtocolError};
-use futures_util::{StreamExt, TryStreamExt};
-use tokio::time::{Sleep, sleep_until};
+use futures_util::StreamExt;
+use tokio::{
+    task::coop,
+    time::{Instant, timeout_at},
+};
+use tokio_util::codec::Decoder;
 
 use super::outbox::Outbox;
 use crate::server::{
@@ -25,122 +21,134 @@ use crate::server::{
 /// The largest message from a client that has not yet shown a token.
 const BEFORE_CONNECT: usize = 64 << 10;
 
+/// What the protocol allows for the reason in a close frame.
+const REASON_BYTES: usize = 123;
+
 /// Why a connection ends.
 pub(super) enum Ending {
-    /// The client has sent its close frame, or is gone.
+    /// The client has sent its close frame, which is to be echoed.
     Left(Option<CloseCode>),
     Closed(CloseReason),
-    /// The client does not read, so a close frame would never reach it.
-    Stalled,
+    /// A close frame would never reach the client.
+    Gone,
 }
 
 impl Ending {
-    pub fn with(code: CloseCode, reason: impl Into<String>) -> Self {
+    pub fn with(code: CloseCode, reason: impl AsRef<str>) -> Self {
+        let reason = reason.as_ref();
+        let reason = &reason[..reason.floor_char_boundary(REASON_BYTES)];
         Self::Closed(CloseReason { code, description: Some(reason.into()) })
     }
 }
 
-/// How many bytes have arrived since the last whole frame. actix-ws does not say what it holds.
-#[derive(Clone, Default)]
-pub(super) struct Meter(Rc<Cell<usize>>);
-
-impl Meter {
-    pub async fn on(&self, request: &HttpRequest, body: Payload) -> actix_web::Result<Payload> {
-        let arrived = self.0.clone();
-        let counted = body.inspect_ok(move |bytes| arrived.set(arrived.get() + bytes.len()));
-        let mut counted = dev::Payload::Stream { payload: counted.boxed_local() };
-        Payload::from_request(request, &mut counted).await
-    }
-}
-
 pub(super) struct Inbox {
-    frames: MessageStream,
+    socket: Payload,
+    codec: Codec,
     limit: usize,
-    /// Joined as they come: actix-ws would keep each apart, at many times the size of a small one.
+    undecoded: BytesMut,
     fragments: Vec<u8>,
-    meter: Meter,
     /// Set once the client has connected. A stranger must not use up `limits.reading_bytes`.
-    api: Option<Api>,
-    /// A large message that is still arriving, with its deadline and the size that set that.
-    upload: Option<(Upload, Pin<Box<Sleep>>, usize)>,
+    api: Option<Box<Api>>,
+    /// A large message that is still arriving, and when more of it must have come.
+    upload: Option<(Upload, Option<Instant>)>,
 }
 
 impl Inbox {
-    pub fn new(frames: MessageStream, meter: Meter) -> Self {
-        let (frames, limit) = (frames.max_frame_size(BEFORE_CONNECT), BEFORE_CONNECT);
-        Self { frames, limit, fragments: Vec::new(), meter, api: None, upload: None }
+    pub fn new(socket: Payload) -> Self {
+        let (undecoded, fragments, api, upload) = Default::default();
+        let (codec, limit) = (Codec::new().max_size(BEFORE_CONNECT), BEFORE_CONNECT);
+        Self { socket, codec, limit, undecoded, fragments, api, upload }
     }
 
-    pub fn connected(self, api: Api) -> Self {
-        let limit = api.handle.config().limits.request_bytes;
-        Self { frames: self.frames.max_frame_size(limit), limit, api: Some(api), ..self }
+    pub fn connected(&mut self, api: Box<Api>) {
+        self.limit_to(api.handle.config().limits.request_bytes);
+        self.api = Some(api);
     }
 
     /// The next message. It reads nothing while `outbox` is full, and is cancel safe.
     pub async fn next(&mut self, outbox: &Outbox) -> Result<Bytes, Ending> {
         loop {
             outbox.room().await;
-            tokio::task::coop::consume_budget().await;
-            let whole = match poll_fn(|cx| self.poll_frame(cx)).await? {
-                Message::Text(text) => Some(text.into_bytes()),
-                Message::Continuation(Item::FirstText(part) | Item::Continue(part)) => {
+            coop::consume_budget().await;
+            let Some(frame) = self.decode().map_err(|error| self.refuse(&error))? else {
+                self.read().await?;
+                continue;
+            };
+            let whole = match frame {
+                Frame::Text(text) => Some(text),
+                Frame::Continuation(Item::FirstText(part) | Item::Continue(part)) => {
                     self.join(&part).map(|()| None)?
                 }
-                Message::Continuation(Item::Last(part)) => {
+                Frame::Continuation(Item::Last(part)) => {
                     self.join(&part).map(|()| Some(std::mem::take(&mut self.fragments).into()))?
                 }
-                Message::Binary(_) | Message::Continuation(Item::FirstBinary(_)) => {
+                Frame::Binary(_) | Frame::Continuation(Item::FirstBinary(_)) => {
                     return Err(Ending::with(CloseCode::Unsupported, "frames must be JSON text"));
                 }
-                Message::Ping(ping) => {
+                Frame::Ping(ping) => {
                     outbox.pong(&ping);
                     None
                 }
-                Message::Pong(_) | Message::Nop => None,
-                Message::Close(reason) => return Err(Ending::Left(reason.map(|it| it.code))),
+                Frame::Pong(_) => None,
+                Frame::Close(reason) => return Err(Ending::Left(reason.map(|it| it.code))),
             };
             self.upload.take_if(|_| self.fragments.is_empty());
-            if let Some(whole) = whole {
-                return Ok(whole);
+            match whole {
+                Some(whole) if str::from_utf8(&whole).is_ok() => return Ok(whole),
+                Some(_) => return Err(Ending::with(CloseCode::Invalid, "frames must be UTF-8")),
+                None => {}
             }
         }
     }
 
     /// Discards what comes before the client's close frame. A socket that was closed with bytes
     /// unread would be reset, and the client might never see why.
-    pub async fn discard_rest(mut self) {
-        self.fragments = Vec::new();
-        self.frames = self.frames.max_frame_size(BEFORE_CONNECT);
-        while let Some(Ok(_) | Err(ProtocolError::Overflow)) =
-            self.frames.recv().await.filter(|frame| !matches!(frame, Ok(Message::Close(_))))
-        {
-            tokio::task::coop::consume_budget().await;
+    pub async fn discard_rest(&mut self) {
+        (self.fragments, self.api, self.upload) = Default::default();
+        self.limit_to(BEFORE_CONNECT);
+        loop {
+            coop::consume_budget().await;
+            match self.decode() {
+                Ok(None) if self.read().await.is_ok() => {}
+                Ok(None | Some(Frame::Close(_))) => return,
+                Ok(Some(_)) | Err(ProtocolError::Overflow) => {}
+                Err(_) => return,
+            }
         }
     }
 
-    fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Result<Message, Ending>> {
-        if let Poll::Ready(frame) = self.frames.poll_next_unpin(cx) {
-            self.meter.0.set(0);
-            let frame = frame.ok_or(Ending::Left(None))?;
-            return Poll::Ready(frame.map_err(|error| self.refuse(&error)));
+    fn limit_to(&mut self, limit: usize) {
+        (self.codec, self.limit) = (self.codec.clone().max_size(limit), limit);
+    }
+
+    fn decode(&mut self) -> Result<Option<Frame>, ProtocolError> {
+        let frame = self.codec.decode(&mut self.undecoded);
+        // An idle connection keeps no buffer.
+        if self.undecoded.is_empty() {
+            self.undecoded = BytesMut::new();
         }
-        let held = self.fragments.len() + self.meter.0.get();
-        let Some(api) = self.api.as_ref().filter(|_| held > FREE_BYTES) else {
-            return Poll::Pending;
-        };
-        let limits = api.handle.config().limits;
-        let (upload, deadline, size) = self.upload.get_or_insert_with(|| {
-            let upload = Upload::begin(api);
-            let deadline = Box::pin(sleep_until(upload.deadline(&limits)));
-            (upload, deadline, 0)
-        });
-        if held > std::mem::replace(size, held) {
+        frame
+    }
+
+    /// Reads more of a message that is incomplete.
+    async fn read(&mut self) -> Result<(), Ending> {
+        let held = self.fragments.len() + self.undecoded.len();
+        if let Some(api) = self.api.as_ref().filter(|_| held > FREE_BYTES) {
+            let limits = api.handle.config().limits;
+            let (upload, deadline) = self.upload.get_or_insert_with(|| (Upload::begin(api), None));
             let grown = upload.grow_to(held, &limits);
             grown.map_err(|error| Ending::with(CloseCode::Again, error.to_string()))?;
-            deadline.as_mut().reset(upload.deadline(&limits));
+            deadline.get_or_insert_with(|| upload.deadline(&limits));
         }
-        let late = |()| Err(Ending::with(CloseCode::Policy, "a frame came too slowly"));
-        deadline.as_mut().poll(cx).map(late)
+        let read = match self.upload.as_ref().and_then(|(_, deadline)| *deadline) {
+            Some(deadline) => Box::pin(timeout_at(deadline, self.socket.next()))
+                .await
+                .map_err(|_| Ending::with(CloseCode::Policy, "a frame came too slowly"))?,
+            None => self.socket.next().await,
+        };
+        self.undecoded.extend_from_slice(&read.and_then(Result::ok).ok_or(Ending::Gone)?);
+        self.upload.iter_mut().for_each(|(_, deadline)| *deadline = None);
+        Ok(())
     }
 
     fn join(&mut self, part: &[u8]) -> Result<(), Ending> {

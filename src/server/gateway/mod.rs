@@ -24,20 +24,18 @@ mod tasks;
 use actix_web::{HttpRequest, HttpResponse, web::Payload};
 
 use self::{
-    inbox::{Inbox, Meter},
-    outbox::Outbox,
+    inbox::Inbox,
+    outbox::{Outbox, Outlet},
 };
 use super::{Api, Failure};
 
 pub(super) async fn upgrade(request: HttpRequest, body: Payload) -> Result<HttpResponse, Failure> {
-    let meter = Meter::default();
-    let accepted = meter.on(&request, body).await.and_then(|body| actix_ws::handle(&request, body));
-    let (response, session, frames) = accepted
+    let mut response = actix_http::ws::handshake(request.head())
         .map_err(|error| Failure::invalid(format!("this is not a WebSocket request: {error}")))?;
-    let api = Api::of(&request).clone();
+    let api = Api::of(&request);
     let outbox = Outbox::new(&api.handle.config().limits);
-    let response = response.map_body(|_, encoded| outbox.body(session, encoded));
-    let on_request = api.admit(&request);
-    actix_rt::spawn(connection::serve(api, on_request, Inbox::new(frames, meter), outbox));
+    let response = HttpResponse::from(response.finish().set_body(Outlet(outbox.clone())));
+    let (on_request, inbox) = (api.admit(&request).map(Box::new), Inbox::new(body.into_inner()));
+    actix_rt::spawn(connection::serve(api.clone().into(), on_request, inbox.into(), outbox));
     Ok(response.map_into_boxed_body())
 }

@@ -136,6 +136,10 @@ impl Relay<'_> {
                 if let Some(mut run) = self.runs.remove(session) {
                     run.turn_to(None, connection, session);
                 }
+                // A busy moment must not leave every idle connection with a large table.
+                if self.runs.is_empty() {
+                    self.runs = HashMap::new();
+                }
             }
             EventKind::Task(task) if self.hears_all => {
                 let task = tasks::summary(task);
