@@ -9,6 +9,7 @@ mod confinement;
 mod crashes;
 mod cron;
 mod events;
+mod gateway;
 mod guards;
 mod lifecycle;
 mod limits;
