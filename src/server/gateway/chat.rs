@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
-    events::{self, Chat, Closing, Voice},
+    events::{self, Closing},
     frame::Refusal,
     methods::{Call, Done},
     sessions,
@@ -14,8 +14,8 @@ use super::{
 use crate::{
     service::Handle,
     types::{
-        Attachment, AttachmentSource, Disposition, Error, InputId, InputState, Mode, NewInput,
-        Receipt, RunId, SessionKey, Wait,
+        Attachment, AttachmentSource, Disposition, Error, InputId, Mode, NewInput, Receipt, RunId,
+        SessionKey, Wait,
     },
 };
 
@@ -60,6 +60,8 @@ impl Send {
             literal: self.suppress_command_interpretation,
             ..base
         };
+        let is_command = input.text.trim_start().starts_with('/');
+        let _turn = Some(call.connection.in_order().await).filter(|_| is_command);
         call.connection.sent.begin((key.clone(), id.clone()));
         let receipt = call.handle.submit(&key, input).await;
         let is_open = |receipt: &Receipt| {
@@ -107,11 +109,8 @@ pub(super) async fn send(call: Call<'_>) -> Done {
             && status.reason == Some(Wait::Stopping),
         notices,
     })?;
-    // OpenClaw's terminal takes no further message until an event has named the last one.
-    let waits = matches!(status.state, InputState::Queued | InputState::Steering);
-    if is_new && waits && call.connection.client.is_tui {
-        let nothing = Chat::Delta { delta_text: "", message: None, replace: false };
-        Voice::new(call.connection, session, &status.id, &mut 0).chat(nothing);
+    if is_new && !status.state.is_outcome() && call.connection.client.is_tui {
+        events::release_terminal(call.connection, session, &status.id);
     }
     Ok(())
 }
@@ -126,6 +125,7 @@ pub(super) async fn abort(call: Call<'_>) -> Done {
     }
     let Abort { session_key, agent_id, run_id } = call.params()?;
     let (handle, key) = (call.handle, sessions::key(&session_key, agent_id.as_deref())?);
+    let _turn = call.connection.in_order().await;
     let active = active(handle, &key).await;
     let (ids, stopped_tasks) = match run_id {
         Some(id) => {

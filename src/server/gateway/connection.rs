@@ -6,7 +6,10 @@ use actix_http::ws::CloseCode;
 use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 use serde::Serialize;
 use serde_json::json;
-use tokio::{sync::Mutex, task::coop};
+use tokio::{
+    sync::{Mutex, MutexGuard},
+    task::coop,
+};
 
 use super::{
     frame::{Notice, Refusal, Request, Response},
@@ -44,6 +47,7 @@ pub(super) struct Connection<'a> {
     pub sent: Sent,
     /// Held by a query, so that only one large answer is in the making.
     pub reading: Mutex<()>,
+    order: Mutex<()>,
     events: Cell<u64>,
 }
 
@@ -58,8 +62,10 @@ pub(super) async fn serve(
     let ending = match greeting.await {
         Ok(client) => {
             inbox.connected(api);
-            let (sent, reading, events) = Default::default();
-            Connection { client, outbox: &outbox, sent, reading, events }.run(&mut inbox).await
+            let (sent, reading, order, events) = Default::default();
+            Connection { client, outbox: &outbox, sent, reading, order, events }
+                .run(&mut inbox)
+                .await
         }
         Err(ending) => ending,
     };
@@ -78,6 +84,13 @@ impl Connection<'_> {
     pub fn emit(&self, event: &'static str, payload: impl Serialize) {
         self.events.set(self.events.get() + 1);
         self.outbox.send(&Notice { event, payload, seq: Some(self.events.get()) });
+    }
+
+    /// A stop or a command reads before it acts. It holds this meanwhile, so that a message that
+    /// was sent after it does not get to the session first.
+    pub async fn in_order(&self) -> MutexGuard<'_, ()> {
+        // A yield before the lock's queue is joined would let a later request in ahead.
+        coop::unconstrained(self.order.lock()).await
     }
 
     async fn run(&self, inbox: &mut Inbox) -> Ending {

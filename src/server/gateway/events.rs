@@ -132,6 +132,16 @@ struct Agent<T> {
     data: T,
 }
 
+/// OpenClaw's terminal sends no further message until a `chat` event has named the last one, which
+/// would keep it from steering. An empty delta does that and shows nothing.
+pub(super) fn release_terminal(to: &Connection<'_>, session_key: &SessionKey, run_id: &InputId) {
+    let event = Chat::Delta { delta_text: "", message: None, replace: false };
+    to.emit(
+        "chat",
+        Addressed { run_id, session_key, agent_id: session_key.agent(), seq: 0, event },
+    );
+}
+
 /// Sends events under one `runId`.
 pub(super) struct Voice<'a> {
     connection: &'a Connection<'a>,

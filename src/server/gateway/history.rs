@@ -136,7 +136,8 @@ fn messages(entries: &[TranscriptEntry]) -> Vec<Value> {
                 "timestamp": at,
             }),
         };
-        message["__openclaw"] = json!({ "runId": run_name(run, input) });
+        message["__openclaw"] =
+            json!({ "id": entry.id.to_string(), "seq": entry.id, "runId": run_name(run, input) });
         messages.push(message);
     }
     messages

@@ -176,8 +176,7 @@ impl Relay<'_> {
             let start = Lifecycle::Start { started_at: time::unix_ms() };
             return Voice::new(connection, session, id, &mut run.seq).agent("lifecycle", start);
         };
-        // The numbers of an input that no run took go on from the event that said it waits.
-        let (mut speech, mut seq) = (Speech::default(), &mut u64::from(connection.client.is_tui));
+        let (mut speech, mut seq) = (Speech::default(), &mut 0);
         if let Some(run) = self.runs.get_mut(session).filter(|run| Some(run.id) == status.run_id) {
             if run.input.take_if(|input| input == id).is_some() {
                 speech = std::mem::take(&mut run.speech);

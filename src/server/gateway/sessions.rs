@@ -148,6 +148,6 @@ pub(super) fn live_row(
     row["hasActiveRun"] = json!(active.is_some());
     row["activeRunIds"] = json!(Vec::from_iter(active));
     row["queueMode"] = json!(view.overrides.mode);
-    row["effectiveQueueMode"] = json!(view.overrides.mode.unwrap_or(config.queue.mode));
+    row["effectiveQueueMode"] = json!(view.mode);
     sparse(row)
 }

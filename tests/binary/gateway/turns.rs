@@ -136,6 +136,18 @@ async fn aborts_name_the_waiting_inputs_and_then_the_active_one() {
 }
 
 #[tokio::test]
+async fn a_message_sent_right_behind_a_stop_is_not_stopped() {
+    let site = Site::new();
+    let server = site.serve().await;
+    let mut socket = server.gateway().await;
+    for (key, method) in [("s", "chat.abort"), ("t", "chat.send")] {
+        socket.hold(key).await;
+        socket.request(method, json!({"sessionKey": key, "message": "/stop"})).await;
+        assert_eq!(said(&socket.ask(key, "m", "instead").await), Some("echo: instead"));
+    }
+}
+
+#[tokio::test]
 async fn a_steer_that_gets_its_own_reply_streams_and_is_aborted_under_its_own_id() {
     let site = Site::new();
     let server = site.serve().await;
