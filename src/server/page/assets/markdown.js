@@ -9,7 +9,7 @@ const LONGEST_TEXT = 300_000;
 /** An unfinished block of up to this size is parsed again at each frame. */
 const SMALL_BLOCK = 2000;
 
-const TAGS = "p br hr h3 h4 h5 h6 em strong del a code pre blockquote ul ol li";
+const TAGS = "p br hr h2 h3 h4 h5 h6 em strong del a code pre blockquote ul ol li";
 const POLICY = {
     ALLOWED_TAGS: `${TAGS} table thead tbody tr th td`.split(" "),
     ALLOWED_ATTR: ["href", "align", "start"],
@@ -51,9 +51,9 @@ renderer.image = ({ href, text, raw }) => {
     return renderer.link({ type: "link", raw, href, text, tokens });
 };
 renderer.checkbox = ({ checked }) => (checked ? "☑ " : "☐ ");
-// The page's own headings come first.
+// The first level is the page's own.
 renderer.heading = (token) =>
-    Renderer.prototype.heading.call(renderer, { ...token, depth: Math.min(token.depth + 2, 6) });
+    Renderer.prototype.heading.call(renderer, { ...token, depth: Math.max(token.depth, 2) });
 
 /** @param {string} text @returns {Node | string} */
 function parse(text) {

@@ -11,6 +11,8 @@ interface Paged<T> {
 interface Me {
     principal: string;
     scopes: string[];
+    confinement: string[] | null;
+    agents: string[];
 }
 
 interface InputStatus {
@@ -87,6 +89,7 @@ interface Question {
     id: string;
     text: string;
     approval: boolean;
+    taskId?: string;
 }
 
 interface SessionView {
@@ -202,7 +205,7 @@ interface RunSpan {
     queuedAt?: number;
     startedAt?: number;
     endedAt?: number;
-    ending: { outcome: string } | null;
+    ending: { outcome: string; cause?: string } | null;
     steeredAt: number[];
     health?: string;
 }

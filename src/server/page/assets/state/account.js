@@ -17,6 +17,14 @@ export const account = {
 /** @param {string} scope */
 export const may = (scope) => [scope, "admin"].some((it) => account.me?.scopes.includes(it));
 
+/** What the key of each session within reach starts with; agent `main`'s come first. */
+export function homes() {
+    const { confinement, agents = [] } = account.me ?? {};
+    const all = confinement ?? agents.map((agent) => `agent:${agent}:`);
+    const rank = (/** @type {string} */ home) => Number(!home.startsWith("agent:main:"));
+    return all.toSorted((a, b) => rank(a) - rank(b));
+}
+
 /** An owner may change its own inputs, and an admin anyone's. @param {InputRecord} record */
 export function controls({ input }) {
     const { principal, sender } = input.caller.owner;

@@ -44,6 +44,8 @@ export class Conversation {
     #deltas = [];
     /** The preview's length in bytes, which is how a delta says where it belongs. */
     #offset = 0;
+    /** @type {ReturnType<typeof setTimeout> | undefined} */
+    #retry;
     #isClosed = false;
     #isReading = false;
     #hadGap = true;
@@ -115,7 +117,10 @@ export class Conversation {
         const unplaced = [...this.#unplaced];
         this.#hadGap = this.#inputsChanged = false;
         this.#unplaced.clear();
+        // The view will have these, or the message that they were part of will be stored.
+        this.#deltas = [];
         this.#isReading = true;
+        clearTimeout(this.#retry);
         try {
             /** @type {SessionView} */
             const view = await get(path`sessions/${this.key}`);
@@ -131,9 +136,8 @@ export class Conversation {
         } catch (error) {
             for (const id of unplaced) this.#unplaced.add(id);
             this.#hadGap = this.#inputsChanged = true;
-            this.#deltas = [];
-            if (isPassing(error)) setTimeout(() => this.#isClosed || this.#refresher.ask(), 2000);
-            else this.error = messageOf(error);
+            if (!isPassing(error)) this.error = messageOf(error);
+            else if (!this.#isClosed) this.#retry = setTimeout(() => this.#refresher.ask(), 2000);
         }
         this.#isReading = false;
         this.#stream();

@@ -22,6 +22,8 @@ export const outbox = [];
 /** @type {(letter: Letter, receipt: Receipt) => void} */
 let acknowledged = () => {};
 
+/** @type {ReturnType<typeof setTimeout> | undefined} */
+let nextTry;
 const sender = new Refresher(flush, 0);
 const shelf = () => `outbox ${JSON.stringify(account.me?.principal)} `;
 
@@ -67,6 +69,7 @@ function update(letter, change) {
 
 /** Sends in order. A message that has to wait holds up the later ones of its session only. */
 async function flush() {
+    clearTimeout(nextTry);
     const heldUp = new Set();
     for (const letter of [...outbox]) {
         if (letter.refusal || heldUp.has(letter.session) || account.isSignedOut) continue;
@@ -86,5 +89,5 @@ async function flush() {
             update(letter, { [isPassing(error) ? "delay" : "refusal"]: messageOf(error) });
         }
     }
-    if (heldUp.size) setTimeout(() => sender.ask(), RETRY_MS);
+    if (heldUp.size) nextTry = setTimeout(() => sender.ask(), RETRY_MS);
 }

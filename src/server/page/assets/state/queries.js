@@ -5,6 +5,7 @@ import { get, isPassing, messageOf, withParams } from "./api.js";
 import { Refresher } from "./frame.js";
 
 const PAUSE_MS = 400;
+const RETRY_MS = 5000;
 
 /** @template T @typedef {{ value?: T, error?: string }} Answer */
 
@@ -38,12 +39,17 @@ export function dropUnshown() {
 function start(url) {
     /** @type {Answer<any> & { refresher: Refresher, isShown: boolean }} */
     const entry = { refresher: new Refresher(load, PAUSE_MS), isShown: true };
+    /** @type {ReturnType<typeof setTimeout> | undefined} */
+    let retry;
     async function load() {
+        clearTimeout(retry);
         try {
             [entry.value, entry.error] = [await get(url), undefined];
         } catch (error) {
             // What was last known stays while the service is away.
-            if (!isPassing(error)) entry.value = undefined;
+            if (isPassing(error))
+                retry = setTimeout(() => queries.get(url)?.refresher.ask(), RETRY_MS);
+            else entry.value = undefined;
             entry.error = messageOf(error);
         }
     }

@@ -42,13 +42,14 @@ export function chat(key) {
 /** @param {Conversation} conversation */
 function heading({ key, view }) {
     const stop = html`<button class="danger" title="Stop the run, what waits, and its subagents"
-        @click=${() => act("POST", path`sessions/${key}/abort`)}>${icon("stop")}Stop</button>`;
+        @click=${() => act("POST", path`sessions/${key}/abort`)}>${icon("stop")}<span class="wide">Stop</span></button>`;
     return html`<header class="bar">
-        <div class="title">
+        <div class="title session">
             <h1 class="line" title=${key}>${nameOf(key)}</h1>
             <small class="line wide">agent ${agentOf(key)}</small>
-            <span class="phase">${view ? badge(view.phase) : nothing}</span>
-            ${view?.health ? healthBadge(view.health) : nothing}
+            <span class="phase">
+                ${view ? badge(view.phase) : nothing}${view?.health ? healthBadge(view.health) : nothing}
+            </span>
         </div>
         <div class="tools">
             ${view ? sessionMode(view) : nothing}

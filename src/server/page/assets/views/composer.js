@@ -78,7 +78,7 @@ export const questions = ({ key, view }) =>
     </div>`;
 
 /** @param {string} session @param {Question} asked */
-function question(session, { id, text, approval }) {
+function question(session, { id, text, approval, taskId }) {
     const slot = `${session} ${id}`;
     /** @param {string} text @param {HTMLFormElement} [form] */
     const answer = (text, form) => {
@@ -99,7 +99,7 @@ function question(session, { id, text, approval }) {
               <button class="primary">Answer</button>
           </form>`;
     return html`<div class="question">
-        <h2 class="caption">${approval ? "The agent asks for approval" : "The agent asks"}</h2>
+        <h2 class="caption">${taskId ? "A background task" : "The agent"} asks${approval ? " for approval" : ""}</h2>
         <p class="plain" tabindex="0">${text}</p>
         ${may("write") ? controls : nothing}
     </div>`;

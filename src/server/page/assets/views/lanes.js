@@ -1,9 +1,10 @@
 // The lanes page. It answers "why has my message not started?".
 
 import { html, nothing } from "../lib.js";
+import { redraw } from "../state/frame.js";
 import { query } from "../state/queries.js";
 import { chatHref, here, route } from "../state/route.js";
-import { badge, healthBadge, loaded, picker, sessionLink, sessionName } from "./parts.js";
+import { badge, button, healthBadge, loaded, picker, sessionLink, sessionName } from "./parts.js";
 import { opener, table } from "./table.js";
 import { timeline } from "./timeline.js";
 import { brief, duration, explain, label, some } from "./words.js";
@@ -19,6 +20,9 @@ const WINDOWS = [
     ["60", "1 hour"],
 ];
 
+/** @type {Set<string>} the tables that someone has asked to see whole */
+const unfolded = new Set();
+
 export function lanes() {
     const chosen = route().params.minutes;
     const minutes = WINDOWS.some(([value]) => value === chosen) ? Number(chosen) || 5 : 5;
@@ -26,11 +30,11 @@ export function lanes() {
     const inputs = query("inputs", { limit: 200 }).value;
     /** @param {Activity} activity */
     const board = (activity) =>
-        html`${flagged(activity)}
-            <h2>Why messages wait</h2>
+        html`<h2>Why messages wait</h2>
             ${inputs ? waiting(inputs, activity) : nothing}
             <h2>Slots</h2>
             <div class="lanes">${activity.lanes.toSorted(inOrder).map(lane)}</div>
+            ${flagged(activity)}
             <div class="row heading">
                 <h2 class="grow">Runs</h2>
                 ${picker("Last", WINDOWS, chosen, (value) => location.assign(here({ minutes: value })))}
@@ -42,6 +46,21 @@ export function lanes() {
         </div>`;
 }
 
+/**
+ * A table that leaves room for what follows it.
+ * @template T @param {string} name @param {import("./table.js").Column<T>[]} columns
+ * @param {T[]} items @param {(item: T) => string} idOf @param {string} none
+ */
+function shortTable(name, columns, items, idOf, none) {
+    const shown = unfolded.has(name) ? items : items.slice(0, LISTED);
+    const unfold = () => {
+        unfolded.add(name);
+        redraw();
+    };
+    return html`${table(name, columns, shown, idOf, none)}
+        ${shown.length < items.length ? button(`Show ${items.length - LISTED} more`, unfold, "quiet") : nothing}`;
+}
+
 /** @param {Lane} a @param {Lane} b */
 const inOrder = (a, b) => rank(a) - rank(b);
 
@@ -50,23 +69,33 @@ const rank = ({ name }) => ({ main: 0, subagent: 1, background: 3 })[name] ?? 2;
 
 /** @param {Activity} activity */
 function flagged({ runs, now }) {
-    const found = runs.filter((run) => run.health);
+    const isCalm = (/** @type {RunSpan} */ run) => Number(run.health === "session.long_running");
+    const found = runs.filter((run) => run.health || run.ending?.cause === "watchdog");
     if (!found.length) return nothing;
-    const meaning = (/** @type {RunSpan} */ { health }) =>
-        health === "session.long_running"
+    /** @param {RunSpan} run */
+    const meaning = (run) => {
+        if (!run.health) return "It was silent for too long, or had no live owner.";
+        return isCalm(run)
             ? "It is making progress, or waits for a known reason."
             : "It has gone silent, and is aborted if that lasts.";
+    };
     /** @type {import("./table.js").Column<RunSpan>[]} */
     const columns = [
-        ["Health", "status", (run) => healthBadge(run.health ?? "")],
+        ["Health", "status", (run) => healthBadge(run.health ?? "aborted")],
         [
             "Session",
-            "main",
+            "main wraps",
             (run) => opener(chatHref(run.session), sessionName(run.session), meaning(run)),
         ],
-        ["Running for", "last", (run) => run.startedAt && duration(now - run.startedAt)],
+        [
+            "Run time",
+            "last",
+            (run) => run.startedAt && duration((run.endedAt ?? now) - run.startedAt),
+        ],
     ];
-    return html`<h2>Flagged by the watchdog</h2>${table("Flagged sessions", columns, found, (run) => run.runId, "")}`;
+    found.sort((a, b) => isCalm(a) - isCalm(b));
+    return html`<h2>Flagged by the watchdog</h2>
+        ${shortTable("Flagged sessions", columns, found, (run) => run.runId, "")}`;
 }
 
 /** @param {Paged<InputRecord>} inputs @param {Activity} activity */
@@ -86,7 +115,7 @@ function waiting({ items, next }, activity) {
         ["Waited", "last", ({ acceptedAt }) => duration(activity.now - acceptedAt)],
     ];
     return [
-        table(
+        shortTable(
             "Waiting messages",
             columns,
             shown,

@@ -86,8 +86,14 @@ const TASK_COLUMNS = [
     ["Runtime", "wide", (task) => task.runtime],
     ["Asked in", "wide session", (task) => sessionLink(task.requesterSessionKey)],
     ["Time", "wide number", timeOf],
-    ["Latest", "last", (task) => (isActive(task) ? stopButton(task, "Cancel") : ending(task))],
+    ["Ended", "last", (task) => (isActive(task) ? stopButton(task, "Cancel") : ending(task))],
 ];
+
+/** Where nothing has ended, the last column holds only controls. @param {Task[]} tasks */
+const columnsFor = (tasks) =>
+    tasks.every(isActive)
+        ? TASK_COLUMNS.with(-1, ["Control", "last unnamed", (task) => stopButton(task, "Cancel")])
+        : TASK_COLUMNS;
 
 /** @param {Task} task */
 const ending = ({ deliveryStatus, endedAt }) =>
@@ -101,7 +107,7 @@ function tasks(summary) {
         html`<div class="card tile ${count ? tone : ""}"><dt>${name}</dt><dd>${(count ?? 0).toLocaleString()}</dd></div>`;
     /** @param {string} name @param {Task[]} items @param {string} none */
     const section = (name, items, none) =>
-        html`<h2>${name}</h2>${table(name, TASK_COLUMNS, items, (task) => task.taskId, none)}`;
+        html`<h2>${name}</h2>${table(name, columnsFor(items), items, (task) => task.taskId, none)}`;
     /** @param {Paged<Task>} page */
     const lists = (page) => {
         if (status || cursor)

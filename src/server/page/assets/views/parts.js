@@ -19,6 +19,7 @@ const ICONS = {
     again: "M19 12a7 7 0 1 1-2.5-5.4M18 3v4h-4",
     rail: "M4 5h16v14H4zM15 5v14",
     down: "M12 5v14M6 13l6 6 6-6",
+    open: "M7 10l5 5 5-5",
     next: "M9 6l6 6-6 6",
 };
 
@@ -78,6 +79,7 @@ export function picker(name, options, chosen, choose) {
         html`<option value=${value} .selected=${live(value === (chosen ?? ""))}>${text}</option>`;
     return html`<label class="picker">
         <span>${name}</span><select aria-label=${name} @change=${change}>${options.map(option)}</select>
+        ${icon("open")}
     </label>`;
 }
 

@@ -67,7 +67,7 @@ function row({ record, status, position }) {
     ];
     return html`<li>
         <div class="grow">
-            ${isEdited(record) ? editor(record) : html`<p class="line" title=${brief(text)}>${brief(text)}</p>`}
+            ${isEdited(record) ? editor(record) : html`<p class="line" title=${brief(text)}>${brief(text) || "(no text)"}</p>`}
             <p class="meta">
                 ${badge(status.state, status.state === "queued" ? `Queued #${position}` : undefined)}
                 <span>${status.reason === "lane_full" ? html`<a href=${href("lanes")}>${why}</a>` : why}${notes.filter(Boolean).map((note) => ` · ${note}`)}</span>

@@ -1,10 +1,10 @@
 // The list of sessions in the sidebar.
 
 import { html, live, nothing, repeat } from "../lib.js";
-import { may } from "../state/account.js";
+import { homes, may } from "../state/account.js";
 import { redraw } from "../state/frame.js";
 import { query } from "../state/queries.js";
-import { chatHref, fullKey } from "../state/route.js";
+import { agentOf, chatHref } from "../state/route.js";
 import { button, icon, iconButton, sessionName, submitted } from "./parts.js";
 import { age } from "./words.js";
 
@@ -26,7 +26,9 @@ export function sessions(current) {
     }
     const wanted = search.trim();
     const found = listed.filter(({ key }) => key.toLowerCase().includes(wanted.toLowerCase()));
-    const isUnlisted = wanted && !found.some(({ key }) => key === fullKey(wanted));
+    const unlisted = wanted
+        ? keysFor(wanted).filter((it) => !found.some(({ key }) => key === it))
+        : [];
     /** @param {{ target: HTMLInputElement }} event */
     const typed = ({ target }) => change(() => (search = target.value));
 
@@ -47,12 +49,7 @@ export function sessions(current) {
                 ({ key }) => key,
                 (session) => item(session, session.key === current),
             )}
-            ${
-                isUnlisted
-                    ? html`<li><a href=${chatHref(fullKey(wanted))} @click=${() => change(() => (search = ""))}>
-                ${icon("next")}<span class="line">Open “${wanted}”</span></a></li>`
-                    : nothing
-            }
+            ${unlisted.map(offer)}
             ${page?.next && limit === FEW ? html`<li>${button("Show more", () => change(() => (limit = MANY)), "quiet")}</li>` : nothing}
         </ul>
     </section>`;
@@ -67,11 +64,28 @@ const item = ({ key, runId, updatedAt }, isCurrent) =>
         </a>
     </li>`;
 
+/** @param {string} key */
+const offer = (key) =>
+    html`<li>
+        <a href=${chatHref(key)} @click=${() => open(key)}>
+            ${icon("next")}<span class="line">Open ${sessionName(key)}</span>
+        </a>
+    </li>`;
+
+/** The keys that a name could mean, the likeliest first. @param {string} name */
+function keysFor(name) {
+    if (name.startsWith("agent:")) return [name];
+    return homes().map((home) => {
+        const asGiven = `agent:${agentOf(home)}:${name}`;
+        return asGiven.startsWith(home) ? asGiven : home + name;
+    });
+}
+
 const newName = () => `chat-${Date.now().toString(36).slice(-6)}`;
 
 /** @param {string} name */
 function open(name) {
-    location.hash = chatHref(fullKey(name));
+    location.hash = chatHref(keysFor(name)[0] ?? name);
     change(() => (search = ""));
 }
 

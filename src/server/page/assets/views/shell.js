@@ -1,7 +1,7 @@
 // The frame around every view: navigation, the sessions, the connection and notices.
 
 import { html, nothing } from "../lib.js";
-import { account, may, signOut } from "../state/account.js";
+import { account, homes, may, signOut } from "../state/account.js";
 import { dismiss, notices } from "../state/actions.js";
 import { credential } from "../state/api.js";
 import { connection } from "../state/events.js";
@@ -19,7 +19,7 @@ import { label } from "./words.js";
 /** On a narrow screen the sidebar is a drawer. */
 let isMenuOpen = false;
 /** @type {string} */
-let lastSession = recall("session") ?? fullKey("main");
+let lastSession = recall("session") ?? "";
 
 /** Call it when the address has changed. */
 export function arrive() {
@@ -35,6 +35,7 @@ export function page() {
     if (!account.me) return html`<main class="door">${empty(account.trouble)}</main>`;
     if (!may("read")) return signInForm("This token lacks the scope `read`, which the page needs.");
 
+    if (!homes().some((home) => lastSession.startsWith(home))) lastSession = `${homes()[0]}main`;
     const { page, params } = route();
     const section =
         page === "lanes" ? page : ["tasks", "flows", "audit"].includes(page) ? "tasks" : "chat";

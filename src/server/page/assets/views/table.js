@@ -32,7 +32,7 @@ export function table(name, columns, items, idOf, none) {
 
 /** A record's name, which opens it, over a line about it. @param {string} target @param {string} title @param {string} [note] */
 export const opener = (target, title, note) =>
-    html`<a class="line name" href=${target}>${title}</a>${note ? html`<small class="line">${note}</small>` : nothing}`;
+    html`<a class="line name" href=${target}>${title || "(no text)"}</a>${note ? html`<small class="line">${note}</small>` : nothing}`;
 
 /** A picker for one of the address's parameters. @param {string} param @param {string} values */
 export function filter(param, values) {

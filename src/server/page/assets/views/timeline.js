@@ -44,10 +44,11 @@ export function timeline({ now, runs, lanes }, window) {
     if (!rows.size) return html`<div class="card">${empty("Nothing has run in this time.")}</div>`;
 
     const shown = [...rows].slice(0, MOST_ROWS).sort(([a], [b]) => a.localeCompare(b));
-    const ticks = [5, 4, 3, 2, 1].map((fifths) =>
-        duration((window * fifths) / 5).replace(/ 0[sm]$/, ""),
+    const count = window === 60_000 ? 4 : 5;
+    const ticks = Array.from({ length: count }, (_, at) =>
+        duration((window * (count - at)) / count).replace(/ 0[sm]$/, ""),
     );
-    return html`<div class="card timeline">
+    return html`<div class="card timeline" .style=${`--ticks:${count}`}>
         <ul class="legend" aria-hidden="true">
             <li><i class="waited"></i>Waiting</li><li><i class="worked active"></i>Working</li>
             <li><i class="worked good"></i>Answered</li><li><i class="worked plain"></i>Aborted</li>

@@ -79,6 +79,8 @@ function rows({ entries, earlier, asides, heard, view }) {
     /** @type {Map<string, ToolEntry>} the results of the latest batch of calls */
     let results = new Map();
     let run = "";
+    /** The last run that a person had a part in. In any other, `NO_REPLY` is silence. */
+    let askedRun = "";
     const placed = new Set();
     for (const entry of entries) {
         const add = (/** @type {() => unknown} */ draw) =>
@@ -90,8 +92,10 @@ function rows({ entries, earlier, asides, heard, view }) {
             const own = entry.calls ? new Map() : results;
             results = own;
             const launched = entry.runId === view?.runId ? view.launched : [];
-            add(() => reply(entry, own, launched));
+            const isSilence = run !== askedRun && !entry.calls && entry.text.trim() === "NO_REPLY";
+            if (!isSilence) add(() => reply(entry, own, launched));
         } else if (entry.origin !== "internal") {
+            if (entry.origin === "person") askedRun = run;
             for (const id of entry.inputs) placed.add(id);
             const stored = entry.statuses?.[0];
             add(() => said(entry, heard.get(entry.inputs[0] ?? "") ?? stored, !startsRun));
@@ -109,14 +113,14 @@ function rows({ entries, earlier, asides, heard, view }) {
 
 /** @param {InputStatus | undefined} status */
 const state = (status) =>
-    status ? html`<span>${explain(status)}</span>${badge(status.state)}` : nothing;
+    status ? html`${badge(status.state)}<span>${explain(status)}</span>` : nothing;
 
 /** @param {string} text @param {unknown} meta @param {string} kind */
 function bubble(text, meta, kind = "") {
     const rest = html`<details><summary>Show the rest</summary><p class="plain">${text.slice(LONG_TEXT)}</p></details>`;
     return html`<article class="said ${kind}">
         <div class="bubble">
-            <p class="plain">${text.slice(0, LONG_TEXT)}</p>${text.length > LONG_TEXT ? rest : nothing}
+            <p class="plain">${text.slice(0, LONG_TEXT) || "(no text)"}</p>${text.length > LONG_TEXT ? rest : nothing}
         </div>
         <div class="meta">${meta}</div>
     </article>`;
@@ -153,14 +157,14 @@ function unacknowledged(letter) {
     if (!refusal) {
         return bubble(
             body.text,
-            html`<span>${delay}</span>${badge(delay ? "waiting" : "sending", delay ? "Will retry" : "Sending")}`,
+            html`${badge(delay ? "waiting" : "sending", delay ? "Will retry" : "Sending")}<span>${delay}</span>`,
         );
     }
     const rewrite = () => {
         restore(session, body.text);
         discard(letter);
     };
-    const meta = html`<span role="alert">${refusal}</span>${badge("failed", "Not sent")}
+    const meta = html`${badge("failed", "Not sent")}<span role="alert">${refusal}</span>
         ${button("Retry", () => retry(letter), "small")}${button("Edit", rewrite, "small")}
         ${button("Discard", () => discard(letter), "small")}`;
     return bubble(body.text, meta, "left-out");
@@ -176,6 +180,19 @@ function reply({ text, calls }, results, launched) {
     </article>`;
 }
 
+/** A call's arguments on one line. A model may write what is not JSON. @param {string} json */
+function gist(json) {
+    if (json.length > LONG_TEXT || !json.startsWith("{")) return brief(json);
+    try {
+        const show = (/** @type {unknown} */ it) =>
+            typeof it === "string" ? it : JSON.stringify(it);
+        const pairs = Object.entries(JSON.parse(json));
+        return brief(pairs.map(([name, value]) => `${name}: ${show(value)}`).join(", "));
+    } catch {
+        return brief(json);
+    }
+}
+
 /** @param {ToolCall} call @param {ToolEntry | undefined} result @param {boolean} isLaunched */
 function toolCall(call, result, isLaunched) {
     const status = result?.status ?? (isLaunched ? "running" : "next");
@@ -183,7 +200,7 @@ function toolCall(call, result, isLaunched) {
     return html`<details class="call ${status}">
         <summary>
             <span class="dot ${toneOf(status)}"></span><code class="line">${call.name}</code>
-            <small class="line grow">${call.arguments === "{}" ? "" : brief(call.arguments)}</small>
+            <small class="line grow">${gist(call.arguments)}</small>
             ${badge(status, text)}
         </summary>
         <p class="caption">Arguments</p><pre class="excerpt" tabindex="0">${call.arguments}</pre>

@@ -38,7 +38,6 @@ const CAUSES = {
 /** @type {Record<string, string>} */
 const STATES = {
     steering: "enters the run at its next step",
-    consumed: "the run has it",
     superseded: "a later message replaced it",
     dropped: "the queue was full",
     summarized: "the agent got a summary of it",
