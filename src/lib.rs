@@ -35,6 +35,8 @@ mod channel;
 pub mod cli;
 mod config;
 mod feed;
+#[cfg(feature = "cli")]
+mod import;
 mod lane;
 mod ledger;
 mod metrics;

@@ -27,6 +27,9 @@ pub(super) enum Command {
     Service(ServiceCommand),
     /// Check the configuration, the store, the tokens, the models and the agents' programs
     Doctor(Format),
+    /// Bring over another system's settings and task ledger
+    #[command(subcommand)]
+    Import(ImportCommand),
     /// Print a shell's completion script
     Completions {
         /// The shell
@@ -89,6 +92,19 @@ pub(super) enum ServiceCommand {
     /// Add, list, run and remove jobs that start by the clock
     #[command(subcommand)]
     Cron(CronCommand),
+}
+
+#[derive(Subcommand)]
+pub(super) enum ImportCommand {
+    /// Preview or import an OpenClaw state directory, which is only read
+    Openclaw {
+        /// The state directory, such as ~/.openclaw
+        #[arg(value_name = "DIR")]
+        directory: PathBuf,
+        /// Import it, and do not only show what that would do
+        #[arg(long)]
+        apply: bool,
+    },
 }
 
 #[derive(ValueEnum, Clone, Copy, PartialEq, Eq)]

@@ -8,6 +8,7 @@ mod client;
 mod contact;
 mod cron;
 mod doctor;
+mod import;
 mod inputs;
 mod log;
 mod output;
@@ -44,6 +45,10 @@ pub fn main() -> ExitCode {
             let file = config.or_else(Config::find);
             let checks = doctor::run(file.as_deref(), format);
             actix_rt::System::new().block_on(checks).map(|()| ExitCode::SUCCESS)
+        }
+        Command::Import(command) => {
+            let import = import::run(config, command);
+            actix_rt::System::new().block_on(import).map(|()| ExitCode::SUCCESS)
         }
         Command::Completions { shell } => completions(shell).map(|()| ExitCode::SUCCESS),
         Command::Service(command) => run(config, command).map(|()| ExitCode::SUCCESS),

@@ -43,6 +43,13 @@ pub(crate) enum Due {
     File(InputId, String),
 }
 
+impl DeliveryStatus {
+    /// Whether nothing more can become of the result.
+    pub(crate) fn is_settled(self) -> bool {
+        matches!(self, Self::Delivered | Self::Dismissed | Self::NotApplicable)
+    }
+}
+
 impl Task {
     /// From when [`Self::due`] has something to do.
     pub fn due_at(&self) -> Option<i64> {
@@ -74,9 +81,7 @@ impl Task {
 
     /// When the record may go: at its cleanup time, if nothing about it is unsettled.
     pub fn prune_at(&self) -> Option<i64> {
-        use DeliveryStatus::{Delivered, Dismissed, NotApplicable};
-        let is_settled =
-            matches!(self.record.delivery_status, Delivered | Dismissed | NotApplicable);
+        let is_settled = self.record.delivery_status.is_settled();
         self.record
             .cleanup_after
             .filter(|_| is_settled && !self.is_active() && self.due_at().is_none())

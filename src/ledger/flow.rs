@@ -10,7 +10,7 @@ use crate::types::{
     text,
 };
 
-fn short(text: &str) -> Arc<str> {
+pub(super) fn short(text: &str) -> Arc<str> {
     text::line(text, 400).into()
 }
 

@@ -3,11 +3,15 @@
 //! They are in the ground row because the store applies them inside a session's write: a child's
 //! end, its task's status and its delivery record commit together.
 
+#[cfg(feature = "cli")]
+mod archive;
 mod audit;
 mod delivery;
 mod flow;
 mod task;
 
+#[cfg(feature = "cli")]
+pub(crate) use self::archive::importer;
 pub(crate) use self::{
     audit::{Flaws, Tally, flow_findings, task_findings},
     delivery::Due,

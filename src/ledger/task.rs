@@ -43,6 +43,25 @@ pub(crate) struct Private {
     pub outgoing: Outgoing,
 }
 
+impl Private {
+    pub(super) fn new(
+        requester: Arc<Input>,
+        lineage: Vec<SessionKey>,
+        input: Option<InputId>,
+    ) -> Self {
+        let outgoing = Outgoing::default();
+        Self {
+            requester,
+            lineage,
+            input,
+            gone_since: None,
+            answer: None,
+            is_resting: false,
+            outgoing,
+        }
+    }
+}
+
 /// A task that is about to be recorded.
 pub(crate) struct TaskDraft {
     pub id: TaskId,
@@ -94,7 +113,11 @@ pub(crate) enum RunNews {
     Ended(RunOutcome, Option<Arc<str>>),
 }
 
-fn summary(text: &str) -> Arc<str> {
+pub(super) fn label(text: &str) -> Arc<str> {
+    text::line(text, 200).into()
+}
+
+pub(super) fn summary(text: &str) -> Arc<str> {
     text::clip(text.into(), SUMMARY_BYTES).into()
 }
 
@@ -128,7 +151,7 @@ impl Task {
             parent_flow_id: flow,
             run_id: None,
             execution_owner: None,
-            label: label.map(|label| text::line(&label, 200).into()),
+            label: label.as_deref().map(self::label),
             task: summary(&text),
             status: TaskStatus::Queued,
             delivery_status: DeliveryStatus::Pending,
@@ -146,15 +169,7 @@ impl Task {
             delivery_error: None,
         };
         above.push(session);
-        let private = Private {
-            requester,
-            lineage: above,
-            input,
-            gone_since: None,
-            answer: None,
-            is_resting: false,
-            outgoing: Outgoing::default(),
-        };
+        let private = Private::new(requester, above, input);
         let mut task = Self { record, private };
         task.set_policy(policy.unwrap_or(if tells {
             NotifyPolicy::DoneOnly

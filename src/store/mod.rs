@@ -10,6 +10,10 @@ mod directory;
 mod events;
 mod files;
 mod flows;
+#[cfg(feature = "cli")]
+mod foreign;
+#[cfg(feature = "cli")]
+mod intake;
 mod lookup;
 #[cfg(feature = "script")]
 mod manual;
@@ -52,6 +56,11 @@ pub(crate) use self::{
 use self::{
     checkpoint::Checkpointer,
     writer::{Completion, Job, Other, Writer},
+};
+#[cfg(feature = "cli")]
+pub(crate) use self::{
+    foreign::{Row, Snapshot, Table},
+    intake::Intake,
 };
 use crate::{feed::Feed, supervise::Fatal, types::Error};
 

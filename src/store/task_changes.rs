@@ -70,7 +70,7 @@ impl Tx<'_> {
         Ok(())
     }
 
-    fn save_task(&self, task: &Task) -> Result<()> {
+    pub(super) fn save_task(&self, task: &Task) -> Result<()> {
         let record = &task.record;
         let mut save = self.db.prepare_cached(
             "INSERT INTO task_runs VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)

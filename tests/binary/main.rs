@@ -11,6 +11,7 @@ mod cron;
 mod events;
 mod gateway;
 mod guards;
+mod import;
 mod lifecycle;
 mod limits;
 mod manual;

@@ -13,8 +13,7 @@ use syn::{UseTree, visit::Visit};
 const ROWS: &[&[&str]] = &[
     &["main", "cli", "server", "script"],
     &["service"],
-    &["tasks", "schedule"],
-    &["tasks", "schedule"],
+    &["tasks", "schedule", "import"],
     &["session"],
     &["runtime", "channel"],
     &["lane", "steering", "budget", "store", "feed"],
