@@ -49,6 +49,7 @@ tests! {
     races::it_keeps_the_five_promises;
     real:
     sandbox::by_default_commands_write_nothing_and_read_no_secret
+    sandbox::commands_die_with_a_killed_service
     sandbox::a_patch_waits_for_its_approval
     sandbox::no_command_survives_an_abort_at_its_launch;
 }

@@ -70,10 +70,13 @@ impl Rig {
         reply(&self.ask(key, json!({"text": text})).await)
     }
 
-    /// Starts a turn, as input `run`, whose command lasts until [`Self::release`].
+    /// Starts a turn, as input `run`, whose command lasts until [`Self::release`] or the test's end.
     pub async fn hold_in_tool(&self) -> Held {
         let held = Held::new();
-        let text = format!("run until [ -e go ]; do sleep 0.02; done; echo {}", held.0);
+        let text = format!(
+            "run until [ -e go ] || [ ! -d ../work ]; do sleep 0.02; done; echo {}",
+            held.0
+        );
         let mut events = self.events("?session=main", None).await;
         self.send("main", json!({"id": "run", "text": text})).await;
         events.until(|event| event["type"] == "tool.started").await;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::rig::{Held, Peer, Rig};
-use crate::support::assert_has;
+use crate::support::{assert_has, eventually};
 
 pub async fn by_default_commands_write_nothing_and_read_no_secret(peer: Peer) {
     let rig = Rig::start(peer, "").await;
@@ -35,6 +35,20 @@ pub async fn a_patch_waits_for_its_approval(peer: Peer) {
     rig.outcome("main", "patch new.txt").await;
     assert_eq!(std::fs::read_to_string(rig.file("new.txt")).unwrap(), "new\n");
     assert_eq!(rig.outline().await, ["user", "1 apply_patch", "ok", "assistant"]);
+}
+
+pub async fn commands_die_with_a_killed_service(peer: Peer) {
+    for sandbox in ["read-only", "danger-full-access"] {
+        let rig = Rig::start(peer, &format!("agents.main.codex.sandbox = '{sandbox}'")).await;
+        let command = Held::new();
+        // The shell stays as the parent of a process that Codex knows nothing of.
+        rig.say(&format!("run sleep {}; true", command.0)).await;
+        let has_started = async || (rig.outline().await.len() == 2).then_some(());
+        eventually("the command", has_started).await;
+        assert!(command.is_alive());
+        rig.server.kill().await;
+        command.dies().await;
+    }
 }
 
 /// Codex itself loses about one in a hundred of these commands.

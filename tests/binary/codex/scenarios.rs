@@ -19,7 +19,8 @@ pub async fn a_turn_streams_records_its_tools_and_sees_images(peer: Peer) {
     assert_eq!(rig.outline().await, ["user", "1 shell", "error", "assistant"]);
     let history = rig.get("/v1/sessions/main/history").await;
     assert_has(history["items"][1]["calls"][0]["arguments"].as_str().unwrap(), "exit 3");
-    assert_has(history["items"][2]["text"].as_str().unwrap(), "42\n\n[exit code 3]");
+    let result = history["items"][2]["text"].as_str().unwrap();
+    assert!(result.contains("42\n") && result.ends_with("[exit code 3]"), "{result}");
 
     let files = json!([
         {"mediaType": "image/png", "data": PIXEL},
@@ -95,7 +96,7 @@ pub async fn a_killed_codex_costs_one_run_and_no_steer(peer: Peer) {
 pub async fn a_restarted_service_resumes_the_thread(peer: Peer) {
     let rig = Rig::start(peer, "").await;
     rig.reply_to("main", "first").await;
-    let command = rig.hold_in_tool().await;
+    rig.hold_in_tool().await;
     rig.deliver("steer").await;
     let Rig { server, site } = rig;
     server.kill().await;
@@ -104,7 +105,6 @@ pub async fn a_restarted_service_resumes_the_thread(peer: Peer) {
     let heard = rig.reply_to("main", "again").await;
     assert!(heard.starts_with("heard: first | run ") && heard.ends_with("| again"), "{heard}");
     assert_eq!(rig.outcome("main", "steer").await["state"], "uncertain");
-    command.dies().await;
 }
 
 pub async fn an_idle_thread_is_let_go_and_resumed(peer: Peer) {
