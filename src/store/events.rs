@@ -2,15 +2,15 @@
 
 use std::borrow::Cow;
 
-use rusqlite::{Connection, Result, params};
+use rusqlite::{Connection, OptionalExtension, Result, params};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    read::{input_in, length},
+    read::length,
     sql::Json,
     within::{confined, reaches},
 };
-use crate::types::{Confinement, Event, EventKind, InputId, SessionKey};
+use crate::types::{Confinement, Event, EventKind, InputId, InputStatus, SessionKey};
 
 /// Each client that catches up holds a page of its own for as long as it takes to read it.
 const PAGE_BYTES: usize = 1 << 20;
@@ -43,11 +43,16 @@ pub(super) fn after(
     after: u64,
     limit: usize,
 ) -> Result<Vec<Event>> {
+    // Other sessions' rows are passed over by number, before the join.
     let mut query = db.prepare_cached(&format!(
         "SELECT last_seq, session, key, events FROM events CROSS JOIN sessions ON sessions.id = session
-         WHERE last_seq > ?1 AND (?2 IS NULL OR key = ?2) AND {} ORDER BY last_seq",
+         WHERE last_seq > ?1 AND (?2 IS NULL OR +session = (SELECT id FROM sessions WHERE key = ?2))
+           AND {} ORDER BY last_seq",
         reaches("sessions.key")
     ))?;
+    // The rest of an input's row may hold megabytes of attachments.
+    let mut status_of =
+        db.prepare_cached("SELECT status FROM inputs WHERE id = ? AND session = ?")?;
     let first = i64::try_from(after).unwrap_or(i64::MAX);
     let mut rows = query.query(confined(within, params![first, key.map(SessionKey::as_str)]))?;
     let (mut events, mut bytes) = (Vec::new(), 0);
@@ -63,9 +68,10 @@ pub(super) fn after(
             let kind = match stored {
                 Stored::Whole(kind) => kind.into_owned(),
                 Stored::Settled(input) => {
-                    let Some(record) = input_in(db, id, &input)? else { continue };
-                    bytes += record.status.reply.as_ref().map_or(0, |reply| reply.text.len());
-                    EventKind::Input(record.status)
+                    let found = status_of.query_row(params![input.as_str(), id], |row| row.get(0));
+                    let Some(Json::<InputStatus>(status)) = found.optional()? else { continue };
+                    bytes += status.reply.as_ref().map_or(0, |reply| reply.text.len());
+                    EventKind::Input(status)
                 }
             };
             events.push(Event { seq: Some(seq), session: session.clone(), kind });
