@@ -64,6 +64,16 @@ impl Handle {
         self.view(move |tx, within| Ok(tx.tasks(filter, within, paging)?)).await
     }
 
+    /// The tasks that `search` finds, newest first.
+    #[cfg(feature = "gateway")]
+    pub(crate) async fn search_tasks(
+        &self,
+        search: crate::types::TaskSearch,
+        paging: Paging,
+    ) -> Result<Page<TaskRecord>, Error> {
+        self.view(move |tx, within| Ok(tx.search_tasks(&search, within, paging)?)).await
+    }
+
     /// Whether a descendant of `session` is at work, or has a result that is still to be answered.
     #[cfg(feature = "cli")]
     pub(crate) async fn has_unsettled_descendants(

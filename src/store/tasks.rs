@@ -112,6 +112,35 @@ impl Tx<'_> {
         Ok(page(rows, paging.size(), |row| Ok((record(row)?, row.get(1)?, length(row, 0)?)))?)
     }
 
+    /// Each status has a query of its own, which its index keeps in order, and SQLite merges them.
+    #[cfg(feature = "gateway")]
+    pub fn search_tasks(
+        &self,
+        search: &crate::types::TaskSearch,
+        within: &Confinement,
+        paging: Paging,
+    ) -> Result<Page<TaskRecord>> {
+        let session = search.session.as_ref().map(SessionKey::as_str);
+        let own = rows_of("task_runs", "owner_key", within);
+        let of_session = session.map_or("", |_| {
+            "AND row IN (SELECT row FROM task_runs WHERE owner_key = ?3
+                         UNION ALL SELECT row FROM task_runs WHERE child_key = ?3)"
+        });
+        let by_status = !search.statuses.is_empty() && session.is_none() && within.is_open();
+        let index = if by_status { "INDEXED BY tasks_by_status" } else { "NOT INDEXED" };
+        let any = format!(
+            "SELECT record, row FROM task_runs {index}
+             WHERE row < ?1 AND (?2 IS NULL OR agent_id = ?2) AND {own} {of_session}"
+        );
+        let each: Vec<_> =
+            search.statuses.iter().map(|status| format!("{any} AND status = '{status}'")).collect();
+        let sql = if each.is_empty() { any } else { each.join(" UNION ALL ") };
+        let mut query = self.db.prepare_cached(&format!("{sql} ORDER BY row DESC"))?;
+        let cursor = paging.cursor.unwrap_or(i64::MAX);
+        let rows = query.query(confined(within, params![cursor, search.runs_as, session]))?;
+        Ok(page(rows, paging.size(), |row| Ok((record(row)?, row.get(1)?, length(row, 0)?)))?)
+    }
+
     /// Up to `limit` of a session's active tasks, newest first, then of those that ended `since`.
     pub fn recent_tasks(
         &self,

@@ -40,6 +40,8 @@ pub use status::{
     AbortCause, Cancelled, Disposition, InputRecord, InputState, InputStatus, Receipt, Reply,
     RunOutcome, Stopped, Wait,
 };
+#[cfg(feature = "gateway")]
+pub(crate) use task::TaskSearch;
 pub use task::{
     DeliveryStatus, ExecutionOwner, NotifyPolicy, TaskFilter, TaskLink, TaskOutcome, TaskRecord,
     TaskRuntime, TaskStatus, TaskSummary,

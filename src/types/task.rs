@@ -228,6 +228,17 @@ pub struct TaskFilter {
     pub agent: Option<String>,
 }
 
+/// The wider choice of tasks that the gateway protocol offers.
+#[cfg(feature = "gateway")]
+pub(crate) struct TaskSearch {
+    /// Those with one of these, which are distinct. With none, any status passes.
+    pub statuses: Vec<TaskStatus>,
+    /// Only those that this agent does.
+    pub runs_as: Option<String>,
+    /// Only those that this session asked for or runs.
+    pub session: Option<SessionKey>,
+}
+
 /// Counts of the tasks in the ledger. Its `Display` is the Tasks line of `turnlane status`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(schemars::JsonSchema))]

@@ -8,7 +8,10 @@ use super::{
     methods::{Call, Done},
     sessions,
 };
-use crate::types::{Error, Page, Paging, TaskFilter, TaskRecord, TaskStatus, names};
+use crate::types::{
+    Error, Paging, TaskRecord, TaskSearch, TaskStatus,
+    names::{self, Named as _},
+};
 
 const STATUSES: [&str; 6] = ["queued", "running", "completed", "failed", "cancelled", "timed_out"];
 
@@ -67,7 +70,7 @@ pub(super) async fn list(call: Call<'_>) -> Done {
         cursor: Option<String>,
     }
     let List { status, agent_id, session_key, limit, cursor } = call.params()?;
-    let mut statuses = match status {
+    let statuses = match status {
         Some(Statuses::One(status)) => vec![status],
         Some(Statuses::Many(statuses)) => statuses,
         None => Vec::new(),
@@ -75,53 +78,16 @@ pub(super) async fn list(call: Call<'_>) -> Done {
     if let Some(status) = statuses.iter().find(|status| !STATUSES.contains(&status.as_str())) {
         return Err(Refusal::invalid(names::unknown("task status", status, &STATUSES)));
     }
-    statuses.sort_unstable();
-    statuses.dedup();
     let cursor = cursor.map(|cursor| cursor.parse()).transpose();
     let cursor = cursor.map_err(|_| Refusal::invalid("`cursor` must be a `nextCursor`"))?;
     let session = session_key.map(|key| sessions::key(&key, None)).transpose()?;
-    // The ledger has an index for one status. `failed` stands for two.
-    let indexed = match statuses.as_slice() {
-        [only] if only == "completed" => Some(TaskStatus::Succeeded),
-        [only] if only != "failed" => TaskStatus::from_name(only),
-        _ => None,
-    };
-    let is_wanted = |task: &TaskRecord| {
-        (statuses.is_empty() || statuses.iter().any(|it| it == status_name(task.status)))
-            && agent_id.as_deref().is_none_or(|agent| agent == &*task.agent_id)
-            && session.as_ref().is_none_or(|key| {
-                *key == task.owner_key || Some(key) == task.child_session_key.as_ref()
-            })
-    };
-    let filter = || TaskFilter { status: indexed, ..TaskFilter::default() };
-    let read = async |paging| call.handle.tasks(filter(), paging).await;
-    let page = sift(read, is_wanted, Paging { cursor, limit }).await?;
+    let is_named = |status: &TaskStatus| statuses.iter().any(|it| it == status_name(*status));
+    let statuses = TaskStatus::ALL.iter().copied().filter(is_named).collect();
+    let search = TaskSearch { statuses, runs_as: agent_id, session };
+    let page = call.handle.search_tasks(search, Paging { cursor, limit }).await?;
     let tasks: Vec<_> = page.items.iter().map(summary).collect();
     let next = page.next.map(|next| next.to_string());
     call.respond(sparse(json!({ "tasks": tasks, "nextCursor": next })))
-}
-
-/// One page of the wanted items of a paged list.
-async fn sift<T>(
-    read: impl AsyncFn(Paging) -> Result<Page<T>, Error>,
-    is_wanted: impl Fn(&T) -> bool,
-    mut paging: Paging,
-) -> Result<Page<T>, Error> {
-    let (size, mut items) = (paging.size(), Vec::new());
-    loop {
-        let page = read(paging).await?;
-        let mut wanted = page.items.iter().enumerate().filter(|(_, item)| is_wanted(item));
-        // A cursor stands only at the end of a page, so one with too many is read again, shorter.
-        if let Some((surplus, _)) = wanted.nth(size - items.len()) {
-            paging.limit = Some(surplus);
-            continue;
-        }
-        items.extend(page.items.into_iter().filter(&is_wanted));
-        if items.len() == size || page.next.is_none() {
-            return Ok(Page { items, next: page.next });
-        }
-        paging = Paging { cursor: page.next, limit: Some(Paging::MAX) };
-    }
 }
 
 #[derive(Deserialize)]

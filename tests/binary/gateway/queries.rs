@@ -112,6 +112,16 @@ async fn tasks_are_announced_filtered_paged_and_cancelled() {
         json!(["echo 1", "echo: echo 1"])
     );
     socket.refusal("tasks.list", json!({"status": "succeeded"})).await;
+    for (search, titles) in [
+        (json!({"status": ["running", "failed", "failed"]}), "linger 5, fail 3, fail 2, fail 0"),
+        (json!({"status": ["completed", "running"], "limit": 2}), "linger 5, echo 4"),
+        (json!({"status": "failed", "sessionKey": "s1"}), ""),
+        (json!({"sessionKey": "s2", "agentId": "main"}), "fail 2"),
+        (json!({"agentId": "other"}), ""),
+    ] {
+        let page = socket.ok("tasks.list", search.clone()).await;
+        assert_eq!(column(&page["tasks"], "title").join(", "), titles, "{search}");
+    }
 
     let running =
         socket.ok("tasks.list", json!({"status": "running"})).await["tasks"][0]["id"].take();
