@@ -18,7 +18,7 @@ async fn start(directory: &Path) -> Result<Handle> {
 
 /// Records three tasks that end in different ways, then copies their rows up to `size`. Half of
 /// the copies are in one session, one in ten has failed or is lost, and all ended an hour ago.
-async fn fill(directory: &Path, size: u32) -> Result {
+pub async fn fill(directory: &Path, size: u32) -> Result {
     let handle = start(directory).await?;
     for outcome in [
         TaskOutcome::Succeeded("42 rows".into()),

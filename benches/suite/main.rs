@@ -1,14 +1,25 @@
 //! The benchmarks. Start them with `benches/run`; `docs/performance.md` has the method and figures.
 
+mod clients;
 mod durable;
+mod gateway;
 mod history;
+mod http;
+mod idle;
+mod latency;
 mod ledger;
 mod load;
 mod measure;
+mod mock;
 mod peers;
+mod performer;
+mod process;
 mod sessions;
+mod site;
+mod streaming;
 mod unstored;
 mod waiters;
+mod width;
 
 use measure::{Result, on_actix};
 
@@ -17,10 +28,16 @@ type Scenario = (&'static str, fn() -> Result);
 const SCENARIOS: &[Scenario] = &[
     ("unstored", unstored::run),
     ("durable", durable::run),
+    ("http", http::run),
+    ("gateway", gateway::run),
     ("sessions", sessions::run),
     ("history", history::run),
     ("waiters", waiters::run),
     ("ledger", ledger::run),
+    ("streaming", streaming::run),
+    ("latency", latency::run),
+    ("idle", idle::run),
+    ("width", width::run),
 ];
 
 fn main() -> Result {
@@ -30,6 +47,8 @@ fn main() -> Result {
         ["--part", "ledger", directory, size] => {
             on_actix(ledger::measure(directory.as_ref(), size.parse()?))
         }
+        ["--part", "host", site] => on_actix(http::host(site.as_ref())),
+        ["--part", "worker", address] => on_actix(http::work(address.parse()?)),
         chosen => run(chosen),
     }
 }
