@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures_util::{SinkExt, StreamExt, future::join_all};
+use futures_util::future::{join, join_all};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -18,7 +18,9 @@ use tokio::{
 use crate::support::{Api, PATIENCE, Site, eventually};
 
 const CLIENTS: usize = 4;
-const PAUSE: Duration = Duration::from_millis(40);
+/// The arms of [`act`].
+const KINDS: usize = 12;
+const PAUSE: Duration = Duration::from_millis(60);
 const SAMPLES: u32 = 20;
 const MIB: f64 = (1 << 20) as f64;
 /// By then SQLite's page caches are full, and memory has no reason left to grow.
@@ -82,14 +84,26 @@ async fn act(api: &Api, round: usize) {
         6 => vanish(api, "GET /v1/events", "", 0, "200 OK").await,
         7 => vanish(api, &format!("POST {session}/messages"), r#"{"text":"#, 50_000, "").await,
         8 => assert_eq!(api.ask(&key, json!({"text": "fail"})).await["state"], "failed"),
+        9 => {
+            let mut socket = api.gateway().await;
+            assert_eq!(socket.ask(&key, &key, &text).await["state"], "final");
+            socket.ok("chat.history", json!({"sessionKey": key})).await;
+        }
+        10 => {
+            // It goes with no closing handshake, while its run streams and a call waits.
+            let mut socket = api.gateway().await;
+            socket.send(&key, &key, "linger").await;
+            socket.request("agent.wait", json!({"runId": key})).await;
+            sleep(PAUSE / 4).await;
+            drop(socket);
+            stop().await;
+        }
         _ => {
             api.get("/v1/tasks?limit=20").await;
             api.get("/v1/sessions?limit=20").await;
         }
     }
 }
-
-const KINDS: usize = 10;
 
 #[derive(Clone, Copy)]
 struct Sample {
@@ -127,6 +141,23 @@ async fn memory_descriptors_and_the_log_stay_flat() {
             sleep(PAUSE).await;
         }
     };
+    // These stay for the whole time, and hear every session.
+    let events = api.request("GET /v1/events").timeout(length + 10 * PATIENCE).send();
+    let (mut socket, mut events) = (api.gateway().await, events.await.unwrap());
+    let listen = async {
+        tokio::join!(
+            async {
+                loop {
+                    socket.next().await;
+                }
+            },
+            async {
+                loop {
+                    events.chunk().await.unwrap().expect("the stream ended");
+                }
+            }
+        )
+    };
     let watch = async {
         let mut samples = Vec::new();
         println!("seconds  rounds  memory MiB  descriptors  WAL MiB  database MiB");
@@ -141,7 +172,11 @@ async fn memory_descriptors_and_the_log_stay_flat() {
         }
         samples
     };
-    let (samples, _) = tokio::join!(watch, join_all((0..CLIENTS).map(client)));
+    let samples = tokio::select! {
+        (samples, _) = join(watch, join_all((0..CLIENTS).map(client))) => samples,
+        (never, _) = listen => never,
+    };
+    drop((socket, events));
 
     let is_idle = async || {
         let status = api.get("/v1/status").await;
