@@ -5,6 +5,8 @@
 
 # shellcheck source=/dev/null
 source "$peers/openclaw/install.sh"
+# shellcheck source=/dev/null
+source "$peers/openclaw/import.sh"
 
 install_peer() {
     install_openclaw
@@ -13,6 +15,7 @@ install_peer() {
 check_peer() {
     need tmux curl
     cargo build --quiet --bin turnlane
+    check_import
     mkdir "$scratch/scripts"
     cp "$peers"/openclaw/*.mjs "$scratch/scripts"
     ln -s "$openclaw_packages/node_modules" "$scratch/scripts"
