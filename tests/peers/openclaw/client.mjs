@@ -38,6 +38,7 @@ assert.equal((await call("tasks.cancel", { taskId })).cancelled, false);
 for (const method of ["tasks.retry", "tasks.dismiss"]) {
     assert.equal((await call(method, { taskIds: [taskId] })).results[0].ok, false);
 }
+assert.deepEqual((await call("taskSuggestions.list")).suggestions, []);
 await assert.rejects(client.sessions.delete(sessionKey), /missing scope: operator.admin/);
 await client.disconnect();
 console.log("ok: openclaw-node");
