@@ -8,11 +8,15 @@ use tracing_subscriber::EnvFilter;
 use super::args::LogFormat;
 
 const VARIABLE: &str = "TURNLANE_LOG";
+/// These are silent under any filter that does not name them. actix-http logs an error for each
+/// malformed request, so a client with no token could fill the log. rmcp logs whole URLs, and
+/// what it has to say is reported without them.
+const QUIET: &str = "actix_http=off,rmcp=off";
 
 /// Logs what `TURNLANE_LOG` says, or else what `default` does.
 pub(super) fn start(default: &str, format: LogFormat) -> Result<()> {
     let asked = std::env::var(VARIABLE).ok().filter(|filter| !filter.is_empty());
-    let filter = EnvFilter::try_new(asked.as_deref().unwrap_or(default))
+    let filter = EnvFilter::try_new(format!("{QUIET},{}", asked.as_deref().unwrap_or(default)))
         .with_context(|| format!("{VARIABLE} is not a filter such as `warn,turnlane=debug`"))?;
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter)

@@ -83,10 +83,7 @@ fn script(paths: &[PathBuf], update: bool) -> Result<ExitCode> {
 
 fn run(file: Option<PathBuf>, command: ServiceCommand) -> Result<()> {
     match command {
-        // rmcp logs whole URLs, and what it has to say is reported without them.
-        ServiceCommand::Serve { log_format } => {
-            log::start("warn,turnlane=info,rmcp=off", log_format)?
-        }
+        ServiceCommand::Serve { log_format } => log::start("warn,turnlane=info", log_format)?,
         _ => log::start("off", LogFormat::Text)?,
     }
     let file = file.or_else(Config::find);
