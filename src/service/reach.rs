@@ -54,11 +54,8 @@ impl Handle {
 
     /// An input's sender may reach sessions that this caller is not to know of.
     pub(super) fn hide_outside(&self, record: &mut InputRecord) {
-        let senders = &record.input.caller.confinement;
-        if senders.is_confined() && !self.within().covers(senders) {
-            let shared = senders.meet(self.within());
-            Arc::make_mut(&mut record.input).caller.confinement = shared;
-        }
+        let seen = record.input.caller.confinement.seen_by(self.within());
+        Arc::make_mut(&mut record.input).caller.confinement = seen;
     }
 
     /// Reads a key that the caller can reach, and whose agent exists.

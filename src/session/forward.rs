@@ -42,10 +42,12 @@ impl Sessions {
         let Some((task, top)) = self.store.view(move |tx| requesters(tx, &child)).await? else {
             return Ok(());
         };
-        if !self.is_authorized(&top.private.requester)? {
+        let (session, id) = (&top.record.requester_session_key, asking.question.id);
+        // Someone who reaches only the task's session may have started this run.
+        let is_in_reach = asking.lead.caller.confinement.allows(session);
+        if !is_in_reach || !self.is_authorized(&top.private.requester)? {
             return Ok(());
         }
-        let (session, id) = (&top.record.requester_session_key, asking.question.id);
         let text =
             format!("[Background task \"{}\" asks]\n{}", task.record.title(), asking.question.text);
         let question = Question {

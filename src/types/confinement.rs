@@ -104,6 +104,11 @@ impl Confinement {
         }
     }
 
+    /// This confinement as `viewer` may know it: without the prefixes that are outside its own.
+    pub(crate) fn seen_by(&self, viewer: &Self) -> Self {
+        if self.is_open() { self.clone() } else { self.meet(viewer) }
+    }
+
     /// The key of a session that is made for `parent`'s work, such as a subagent's. It is under the
     /// parent's prefix, so that the caller reaches it and no lookup is needed to know that.
     pub(crate) fn key_for(

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     config::Config,
     runtime::RunContext,
-    types::{Caller, Error, Paging, text, time},
+    types::{Caller, Confinement, Error, Paging, text, time},
 };
 
 /// How long a worker has to start a run that it was offered. It is one round trip.
@@ -52,6 +52,8 @@ pub(crate) struct Lease {
     /// As it was when the worker claimed, so that what the worker was told stays true.
     pub(super) config: Arc<Config>,
     pub(super) journal: Mutex<Journal>,
+    /// The worker's confinement.
+    pub(super) within: Confinement,
     principal: Arc<str>,
     stage: watch::Sender<Stage>,
     renewed: Notify,
@@ -72,7 +74,8 @@ impl Lease {
             0 => Vec::new(),
             limit => self.run.history(limit).await?,
         };
-        Ok(Assignment::new(&self.run, self.config.workers.lease, history, self.run.value().await?))
+        let (length, value) = (self.config.workers.lease, self.run.value().await?);
+        Ok(Assignment::new(&self.run, &self.within, length, history, value))
     }
 
     /// Renews the lease and waits. It fails the moment that the worker should stop.
@@ -137,6 +140,7 @@ impl Lease {
     pub(super) fn new(
         run: RunContext,
         principal: Arc<str>,
+        within: Confinement,
         config: Arc<Config>,
         occupancy: Box<dyn Send + Sync>,
     ) -> (Arc<Self>, mpsc::Receiver<Job>) {
@@ -146,6 +150,7 @@ impl Lease {
             run,
             config,
             journal: Mutex::default(),
+            within,
             principal,
             stage: watch::Sender::new(Stage::Offered),
             renewed: Notify::new(),

@@ -69,7 +69,7 @@ impl Remote {
 /// Carries out the worker's steps until the lease is over. That includes the time after an abort:
 /// the run keeps its slot and its session for as long as the worker may still be working.
 async fn serve(lease: &Lease, mut jobs: mpsc::Receiver<Job>) -> Stage {
-    let steps = Steps::new(&lease.run, &lease.config);
+    let steps = Steps::new(&lease.run, &lease.config, &lease.within);
     let (mut over, mut active) = (pin!(lease.over()), FuturesUnordered::new());
     let perform = async |Job { seq, step, to }| {
         let done = steps.perform(step).await.map(Arc::new);

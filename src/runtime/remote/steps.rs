@@ -9,7 +9,7 @@ use super::wire::{Call, Done, Said, Step};
 use crate::{
     config::{Config, SteerAt},
     runtime::RunContext,
-    types::{Error, ToolCall, ToolStatus, check_name, text},
+    types::{Confinement, Error, ToolCall, ToolStatus, check_name, text},
 };
 
 const MOST_CALLS: usize = 1024;
@@ -17,6 +17,8 @@ const MOST_CALLS: usize = 1024;
 pub(super) struct Steps<'a> {
     run: &'a RunContext,
     config: &'a Config,
+    /// The worker's confinement.
+    within: &'a Confinement,
     /// The calls that have no result, and whether each has been launched.
     open: Mutex<Vec<(ToolCall, bool)>>,
     /// The bytes that have been streamed of the message that is being written.
@@ -24,8 +26,8 @@ pub(super) struct Steps<'a> {
 }
 
 impl<'a> Steps<'a> {
-    pub fn new(run: &'a RunContext, config: &'a Config) -> Self {
-        Self { run, config, open: Mutex::default(), streamed: Mutex::default() }
+    pub fn new(run: &'a RunContext, config: &'a Config, within: &'a Confinement) -> Self {
+        Self { run, config, within, open: Mutex::default(), streamed: Mutex::default() }
     }
 
     pub async fn perform(&self, step: Step) -> Result<Done, Error> {
@@ -41,7 +43,9 @@ impl<'a> Steps<'a> {
                 run.reply(&text).await?;
                 *self.streamed.lock() = 0;
             }
-            Step::Ask { text } => done.answer = run.ask(&text).await?.as_ref().map(Said::of),
+            Step::Ask { text } => {
+                done.answer = run.ask(&text).await?.map(|answer| Said::of(&answer, self.within));
+            }
             Step::Approve { text } => done.approved = Some(run.approve(&text).await?),
             Step::Value { value } => run.set_value(value).await?,
         }
@@ -57,9 +61,7 @@ impl<'a> Steps<'a> {
     }
 
     async fn record_calls(&self, text: &str, calls: Vec<Call>) -> Result<(), Error> {
-        if calls.len() > MOST_CALLS {
-            return Err(Error::Invalid(format!("a batch may have {MOST_CALLS} calls at most")));
-        }
+        check_batch(calls.len())?;
         let calls: Vec<_> = calls.into_iter().map(|it| self.call(it)).collect::<Result<_, _>>()?;
         self.check_response(text.len() + calls.iter().map(|it| it.arguments.len()).sum::<usize>())?;
         let bare = |call: &ToolCall| (ToolCall { arguments: "".into(), ..call.clone() }, false);
@@ -93,6 +95,7 @@ impl<'a> Steps<'a> {
         ids: &[Arc<str>],
         timeout: Option<Duration>,
     ) -> Result<Vec<Said>, Error> {
+        check_batch(ids.len())?;
         if let Some(id) = ids.iter().find(|id| self.find(id).is_none()) {
             return Err(not_open(id));
         }
@@ -126,7 +129,7 @@ impl<'a> Steps<'a> {
         if !steers.is_empty() {
             (*self.open.lock(), *self.streamed.lock()) = (Vec::new(), 0);
         }
-        Ok(steers.iter().map(Said::of).collect())
+        Ok(steers.iter().map(|steer| Said::of(steer, self.within)).collect())
     }
 
     fn find(&self, id: &str) -> Option<ToolCall> {
@@ -137,6 +140,11 @@ impl<'a> Steps<'a> {
         let limit = self.config.limits.model_bytes;
         Error::check_size("the model's response", size, limit, "limits.model_bytes")
     }
+}
+
+fn check_batch(calls: usize) -> Result<(), Error> {
+    let refusal = || Error::Invalid(format!("a batch may have {MOST_CALLS} calls at most"));
+    (calls <= MOST_CALLS).then_some(()).ok_or_else(refusal)
 }
 
 fn not_open(id: &str) -> Error {

@@ -10,8 +10,8 @@ use uuid::Uuid;
 use crate::{
     runtime::RunContext,
     types::{
-        Attachment, Caller, Input, InputId, Message, Origin, Prompt, Route, RunId, SessionKey,
-        ToolStatus, time::optional_duration,
+        Attachment, Caller, Confinement, Input, InputId, Message, Origin, Prompt, Route, RunId,
+        SessionKey, ToolStatus, time::optional_duration,
     },
 };
 
@@ -52,6 +52,7 @@ pub(crate) struct Assignment {
 impl Assignment {
     pub(super) fn new(
         run: &RunContext,
+        within: &Confinement,
         lease: Duration,
         history: Vec<Message>,
         value: Value,
@@ -60,7 +61,7 @@ impl Assignment {
             run_id: run.id(),
             session: run.session().clone(),
             lease_ms: lease.as_millis() as u64,
-            prompt: Said::of(run.prompt()),
+            prompt: Said::of(run.prompt(), within),
             history,
             value,
         }
@@ -79,11 +80,12 @@ pub(crate) struct Said {
 }
 
 impl Said {
-    pub(super) fn of(prompt: &Prompt) -> Self {
+    /// `within` is the worker's confinement.
+    pub(super) fn of(prompt: &Prompt, within: &Confinement) -> Self {
         Self {
             text: prompt.text.clone(),
             attachments: prompt.attachments().cloned().collect(),
-            inputs: prompt.inputs.iter().map(|input| Source::of(input)).collect(),
+            inputs: prompt.inputs.iter().map(|input| Source::of(input, within)).collect(),
         }
     }
 }
@@ -101,8 +103,9 @@ struct Source {
 }
 
 impl Source {
-    fn of(input: &Input) -> Self {
+    fn of(input: &Input, within: &Confinement) -> Self {
         let Input { id, origin, caller, route, tenant, context, metadata, .. } = input.pattern();
+        let caller = Caller { confinement: caller.confinement.seen_by(within), ..caller };
         Self { id, origin, caller, route, tenant, context, metadata }
     }
 }

@@ -128,7 +128,8 @@ impl Workers {
     ) -> Option<(Arc<Lease>, mpsc::Receiver<Job>)> {
         let Claimant { principal, reach, config, to } = self.roster.lock().occupy(run.session())?;
         let occupancy = self.vacate_on_drop(run.session().clone());
-        let (lease, jobs) = Lease::new(run.clone(), principal, config, occupancy);
+        let within = reach.confinement.clone();
+        let (lease, jobs) = Lease::new(run.clone(), principal, within, config, occupancy);
         self.leases.lock().open.insert(lease.id, lease.clone());
         tokio::spawn(self.clone().keep(lease.clone(), self.attend(reach)));
         _ = to.send(lease.id);

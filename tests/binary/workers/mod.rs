@@ -91,6 +91,60 @@ async fn a_worker_reaches_only_its_own_sessions_and_leases() {
     crew.expect(403, "GET /v1/sessions", Value::Null).await;
 }
 
+/// Adds a token that is no worker's, and that [`worker`] finds likewise.
+fn site_with_client(table: &str, settings: &str) -> Site {
+    let site = site(&format!("tokens.client = {{ secret_file = 'client', {table} }}\n{settings}"));
+    std::fs::write(site.root.path().join("client"), format!("client-{SECRET}")).unwrap();
+    site
+}
+
+#[tokio::test]
+async fn a_confined_worker_does_not_learn_where_else_a_sender_reaches() {
+    let site = site_with_client("scopes = ['write'], prefixes = ['acme:', 'globex:']", "");
+    let server = site.serve().await;
+    let (client, acme) = (worker(&server, "client"), worker(&server, "acme"));
+    client.send("acme:1", json!({"text": "hello"})).await;
+    let (lease, run) = take(&acme, Value::Null).await;
+    client.send("acme:1", json!({"text": "and this"})).await;
+    let done = acme.expect(200, &format!("{lease}/steps/1"), json!({"type": "boundary"})).await;
+    for said in [&run["prompt"], &done["steers"][0]] {
+        assert_eq!(said["inputs"][0]["caller"]["confinement"], json!(["agent:main:acme:"]));
+    }
+}
+
+#[tokio::test]
+async fn a_confined_run_in_a_subagents_session_asks_nobody_outside() {
+    let table = "scopes = ['read', 'write'], agents = ['support']";
+    let site = site_with_client(table, "agents.support.runtime = 'remote'");
+    let server = site.serve().await;
+    let (client, crew) = (worker(&server, "client"), worker(&server, "crew"));
+    let spawn = async |key: &str| {
+        let task = json!({"input": {"text": "work"}, "agent": "support"});
+        let task = server.expect(202, &format!("POST /v1/sessions/{key}/tasks"), task).await;
+        (task["childSessionKey"].as_str().unwrap().to_owned(), take(&crew, Value::Null).await.0)
+    };
+    // The child's task stays active after its run, since it waits for a child of its own.
+    let (child, first) = spawn("main").await;
+    let (_, grandchild) = spawn(&child).await;
+    crew.expect(200, &format!("{first}/finish"), json!({"text": "Delegated."})).await;
+    client.send(&child, json!({"text": "hello"})).await;
+    let (second, _) = take(&crew, Value::Null).await;
+
+    let ask = |lease: &str, text: &str| {
+        let step = crew.request(&format!("{lease}/steps/1"));
+        tokio::spawn(step.json(&json!({"type": "ask", "text": text})).send())
+    };
+    let shown_in = async |key: &str| {
+        let path = format!("/v1/sessions/{key}");
+        let first = async || server.get(&path).await["questions"].get(0).cloned();
+        eventually("a question", first).await["text"].to_string()
+    };
+    let _inside = ask(&second, "From the client?");
+    assert_has(&shown_in(&child).await, "From the client?");
+    let _own = ask(&grandchild, "From the task?");
+    assert_has(&shown_in("main").await, "From the task?");
+}
+
 #[tokio::test]
 async fn a_worker_can_finish_during_a_drain() {
     let site = site("queue.shutdown_grace = '2m'");
