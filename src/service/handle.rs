@@ -6,7 +6,7 @@ use super::lifecycle::Service;
 use crate::{
     feed::Subscription,
     lane::Holding,
-    session::{Arrival, Command, Intent, Sessions},
+    session::{Arrival, Command, Intent, Sessions, validate},
     types::{
         Authority, Caller, Error, Input, InputId, InputStatus, NewInput, Receipt, Reply, SessionKey,
     },
@@ -40,6 +40,7 @@ impl Handle {
 
     /// A handle whose calls are made for one named person, who is not an admin.
     pub fn as_sender(&self, sender: &str) -> Result<Self, Error> {
+        validate::name("the sender", sender, &self.config().limits)?;
         Ok(Self {
             service: self.service.clone(),
             caller: self.caller.narrow(Some(sender.into()), None, false)?,

@@ -52,6 +52,17 @@ impl Quota {
     }
 }
 
+impl Hold {
+    /// The share that replaces this one when its input is edited.
+    pub fn resized(&self, bytes: usize, limits: &Limits) -> Result<Self, Error> {
+        let limit = limits.waiting_bytes;
+        if bytes > self.bytes && self.quota.0.lock().bytes >= limit {
+            return Err(Error::Overloaded { limit, setting: "limits.waiting_bytes" });
+        }
+        self.quota.take(&self.tenant, bytes, None)
+    }
+}
+
 impl Drop for Hold {
     fn drop(&mut self) {
         let mut counts = self.quota.0.lock();

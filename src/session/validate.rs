@@ -48,7 +48,7 @@ pub(super) fn answer(text: &str, limits: &Limits) -> Result<(), Error> {
     Error::check_size("the answer", text.len(), limits.model_bytes, "limits.model_bytes")
 }
 
-pub(super) fn name(what: &'static str, name: &str, limits: &Limits) -> Result<(), Error> {
+pub(crate) fn name(what: &'static str, name: &str, limits: &Limits) -> Result<(), Error> {
     Error::check_size(what, name.len(), limits.name_bytes, "limits.name_bytes")?;
     check_name(what, name)
 }

@@ -31,11 +31,15 @@ impl Tasks {
         revision: u64,
         change: FlowChange,
     ) -> Result<FlowRecord, Error> {
-        if let FlowChange::Resume { state: json, .. }
-        | FlowChange::Finish { state: json }
-        | FlowChange::Wait { on: json } = &change
-        {
-            validate::json("the flow's state", json, &self.sessions.config.load().limits)?;
+        let limits = self.sessions.config.load().limits;
+        match &change {
+            FlowChange::Resume { state: json, .. }
+            | FlowChange::Finish { state: json }
+            | FlowChange::Wait { on: json } => validate::json("the flow's state", json, &limits)?,
+            FlowChange::Block { task, .. } | FlowChange::Link { task } => {
+                validate::name("the task's id", task.as_str(), &limits)?
+            }
+            FlowChange::Fail { .. } => {}
         }
         self.edit_flow(lookup, by, move |tx, flow, by| {
             flow.change(revision, change.clone(), tx.now)?;

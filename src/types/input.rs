@@ -324,7 +324,8 @@ impl Input {
     pub(crate) fn size(&self) -> usize {
         let files: usize = self.attachments.iter().map(Attachment::size).sum();
         let json = heap_size(&self.context) + heap_size(&self.metadata);
-        self.text.len() + files + json + self.caller.permissions.excess_size()
+        let text = self.text.len() + self.edited_from.as_deref().map_or(0, str::len);
+        text + files + json + self.caller.permissions.excess_size()
     }
 
     /// Whether this is `stored` sent again. Permissions may have changed in between.

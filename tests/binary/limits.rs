@@ -7,10 +7,10 @@ use std::{
     net::TcpStream,
 };
 
-use rustix::process::{Resource, Rlimit, getrlimit, prlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, prlimit, setrlimit};
 use serde_json::{Value, json};
 
-use crate::support::{PATIENCE, Server, Site, answer, assert_has, eventually};
+use crate::support::{PATIENCE, Process, Server, Site, answer, assert_has, eventually};
 
 const MIB: usize = 1 << 20;
 const SEND: &str = "POST /v1/sessions/s/messages";
@@ -218,4 +218,49 @@ async fn five_thousand_idle_connections_cost_under_100_mib() {
 
     drop(streams);
     eventually("them to be freed", async || (server.sockets().len() < 50).then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_malformed_request_is_refused_and_not_logged() {
+    let site = Site::new();
+    let mut command = site.command(&["serve"]);
+    let server = site.ready(Process::spawn(command.env("TURNLANE_LOG", "info"))).await;
+    for head in ["GET / HTTP/1.1\r\nno colon\r\n\r\n", "\x16\x03\x01 not HTTP\r\n\r\n"] {
+        let mut stream = TcpStream::connect(&server.address).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.write_all(head.as_bytes()).unwrap();
+        assert_eq!(status(&stream), 400);
+    }
+    server.process.signal(Signal::TERM);
+    server.process.says("draining").await;
+    let log = server.process.stderr();
+    assert!(!log.contains("ERROR"), "{log}");
+}
+
+#[tokio::test]
+async fn an_edit_counts_against_the_bytes_that_may_wait() {
+    let site = Site::with("limits.waiting_bytes = 100_000");
+    let server = site.serve().await;
+    server.hold("s").await;
+    for id in ["a", "b"] {
+        server.send("s", json!({"id": id, "text": "small", "mode": "followup"})).await;
+    }
+    let large = json!({"text": "x".repeat(100_000)});
+    server.expect(200, "PATCH /v1/sessions/s/inputs/a", large.clone()).await;
+    server.expect(429, "PATCH /v1/sessions/s/inputs/b", large.clone()).await;
+    assert_eq!(server.input("s", "b").await["input"]["text"], "small");
+    server.expect(200, "PATCH /v1/sessions/s/inputs/a", json!({"text": "small"})).await;
+    server.expect(200, "PATCH /v1/sessions/s/inputs/b", large).await;
+}
+
+#[tokio::test]
+async fn no_name_in_a_flow_is_stored_past_the_limit() {
+    let site = Site::new();
+    let server = site.serve().await;
+    let (create, long) = ("POST /v1/sessions/s/flows", "x".repeat(513));
+    server.expect(413, create, json!({"goal": "goal", "sender": long})).await;
+    let flow = server.expect(201, create, json!({"goal": "goal"})).await;
+    let block = json!({"action": "block", "task": long, "reason": "why"});
+    let change = json!({"revision": flow["revision"], "change": block});
+    server.expect(413, "PATCH /v1/flows/s", change).await;
 }

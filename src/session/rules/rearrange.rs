@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Decision, Request, cancel::too_late};
+use super::{Decision, Request, cancel::too_late, inbox::Entry};
 use crate::{
+    config::Limits,
     session::validate,
     types::{Caller, Error, Input, InputId, InputStatus, Mode, Origin},
 };
@@ -39,24 +40,10 @@ impl Request for Rearrange {
         if input.origin != Origin::Person {
             return Err(Error::Invalid(format!("`{id}` is not a person's message")));
         }
-        if let Rearrangement::Edit(text) = change {
-            validate::text(text, &input.attachments, &decision.config.limits)?;
-            // The new words will run under the input's permissions, not the editor's.
-            if !by.covers(&input.caller) {
-                return Err(Error::Forbidden(format!(
-                    "editing `{id}` takes the permissions that it was sent with"
-                )));
-            }
-        }
 
-        let mut entry = decision.state.inbox.remove(at);
+        let mut entry = decision.state.inbox[at].clone();
         match change {
-            Rearrangement::Edit(text) => {
-                let edited_from =
-                    Some(entry.input.edited_from.as_ref().unwrap_or(&entry.input.text).clone());
-                entry.input =
-                    Arc::new(Input { text: text.clone(), edited_from, ..(*entry.input).clone() });
-            }
+            Rearrangement::Edit(text) => edit(&mut entry, text, by, &decision.config.limits)?,
             Rearrangement::MoveToFront => entry.place = decision.state.place_in_front(),
             Rearrangement::Promote if entry.wants_to_steer() => {}
             Rearrangement::Promote => (entry.status.mode, entry.merges) = (Mode::Steer, false),
@@ -64,6 +51,7 @@ impl Request for Rearrange {
         entry.announced = false;
         decision.store(&entry.input, &entry.status, entry.place);
         let status = entry.status.clone();
+        decision.state.inbox.remove(at);
         decision.state.insert(entry);
         Ok(status)
     }
@@ -71,4 +59,21 @@ impl Request for Rearrange {
     fn complete(&self, status: &mut InputStatus, decision: &Decision<'_>) {
         decision.drafted(&self.id).into_iter().for_each(|drafted| *status = drafted.clone());
     }
+}
+
+fn edit(entry: &mut Entry, text: &Arc<str>, by: &Caller, limits: &Limits) -> Result<(), Error> {
+    let input = &entry.input;
+    validate::text(text, &input.attachments, limits)?;
+    // The new words will run under the input's permissions, not the editor's.
+    if !by.covers(&input.caller) {
+        return Err(Error::Forbidden(format!(
+            "editing `{}` takes the permissions that it was sent with",
+            input.id
+        )));
+    }
+    let edited_from = Some(input.edited_from.as_ref().unwrap_or(&input.text).clone());
+    let edited = Input { text: text.clone(), edited_from, ..(**input).clone() };
+    let hold = entry.hold.as_ref().map(|hold| hold.resized(edited.size(), limits)).transpose()?;
+    (entry.input, entry.hold) = (Arc::new(edited), hold.map(Arc::new));
+    Ok(())
 }
