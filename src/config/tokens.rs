@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use serde::{Deserialize, Deserializer, de};
 
 use super::Config;
-use crate::types::{Authority, Confinement, Error, Input, Scope, check_name, text};
+use crate::types::{Authority, Caller, Confinement, Error, Scope, check_name, text};
 
 /// The principals that turnlane itself acts as.
 const RESERVED: [&str; 2] = ["admin", "heartbeat"];
@@ -58,15 +58,15 @@ impl TokenConfig {
 }
 
 impl Config {
-    /// Whether the token that sent `input`, if one did, is still here and still allows as much.
-    pub(crate) fn still_grants(&self, input: &Input) -> bool {
-        let name = &*input.caller.owner.principal;
+    /// Whether the caller's token, if it had one, is still here and may still send as it did.
+    pub(crate) fn still_grants(&self, caller: &Caller, tenant: &str) -> bool {
+        let name = &*caller.owner.principal;
         let now = || self.tokens.get(name)?.authority(name).ok();
-        !input.caller.is_token
+        !caller.is_token
             || now().is_some_and(|now| {
                 now.permissions.allow(Scope::Write.as_str())
-                    && now.tenant.as_ref().is_none_or(|tenant| *tenant == input.tenant)
-                    && crate::types::Caller::from(now).covers(&input.caller)
+                    && now.tenant.as_deref().is_none_or(|own| own == tenant)
+                    && Caller::from(now).covers(caller)
             })
     }
 }

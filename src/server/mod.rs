@@ -98,13 +98,14 @@ impl Api {
         }
     }
 
-    /// Serves `handle` to those who have one of `tokens`.
+    /// Serves `handle` to those who have one of `tokens`. Read them from the handle's own
+    /// configuration, since a token may send only while that lists it.
     pub fn with_tokens(handle: Handle, tokens: Tokens) -> Self {
         Self { tokens: watch::Sender::new(tokens), ..Self::new(handle, |_| None) }
     }
 
     /// Accepts `tokens` from now on, in every worker. Requests, streams and sockets that are open
-    /// under a token that has gone or been narrowed are ended.
+    /// under a token that has gone or been narrowed are ended. [`Handle::reload`] comes first.
     pub fn replace_tokens(&self, tokens: Tokens) {
         self.tokens.send_replace(tokens);
     }

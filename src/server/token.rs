@@ -24,11 +24,7 @@ impl Token {
         Ok(Self(secret.into()))
     }
 
-    /// Whether `request` carries this token. The time taken says nothing of how much was right.
-    pub fn is_on(&self, request: &HttpRequest) -> bool {
-        bearer(request).is_some_and(|given| self.is(given))
-    }
-
+    /// The time taken says nothing of how much was right.
     pub(super) fn is(&self, given: &str) -> bool {
         given.as_bytes().ct_eq(self.0.as_bytes()).into()
     }

@@ -38,7 +38,8 @@ impl Handle {
     ///
     /// An input that waits keeps its mode, and an active run keeps its model, prompt and time
     /// limits. Under a lower lane limit, work that has a slot finishes. A limit from
-    /// [`Handle::set_lane_limit`] stays unless that lane's entry has changed.
+    /// [`Handle::set_lane_limit`] stays unless that lane's entry has changed. The waiting inputs
+    /// of a token that is gone or narrower are rejected.
     pub fn reload(&self, mut config: Config) -> Result<Reloaded, Error> {
         self.caller.check_admin("reload the configuration")?;
         let (sessions, reloader) = (self.all_sessions(), &self.service.reloader);
@@ -56,6 +57,9 @@ impl Handle {
         let config = Arc::new(config);
         sessions.config.store(config.clone());
         retunings.into_iter().for_each(|apply| apply());
+        if old.tokens != config.tokens {
+            sessions.registry.wake_all();
+        }
         sessions.lanes.follow(&old, &config);
         config.notices.iter().for_each(|notice| tracing::warn!("{notice}"));
         reloader.reloads.send_replace(config);

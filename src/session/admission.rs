@@ -163,25 +163,23 @@ impl Shared {
         Ok(Arrival { hold: Some(Arc::new(hold)), ..self.describe(key, Arc::new(input))? })
     }
 
-    /// Admits a stored input again, if its authority still holds. `is_own` skips that check for an
-    /// input that this process accepted.
+    /// Admits a stored input again, if its authority still holds. `is_own` skips the host's check
+    /// for an input that this process accepted.
     pub fn readmit(
         &self,
         key: &SessionKey,
         input: &Arc<Input>,
         is_own: bool,
     ) -> Result<Arrival, Error> {
-        let holds = is_own || self.is_authorized(input)?;
+        let holds = match is_own {
+            true => self.config.load().still_grants(&input.caller, &input.tenant),
+            false => self.is_authorized(input)?,
+        };
         let intent = match input.origin {
             _ if holds => Intent::Prompt,
             // An update is never dropped, but with no authority behind it, it starts no turn.
             Origin::Internal => Intent::Note,
-            _ => {
-                let (principal, id) = (&input.caller.owner.principal, &input.id);
-                return Err(Error::Forbidden(format!(
-                    "`{principal}` no longer has the authority that sent `{id}`"
-                )));
-            }
+            _ => return Err(input.caller.has_lost(&input.id)),
         };
         let hold = Some(Arc::new(self.quota.take(&input.tenant, input.size(), None)?));
         Ok(Arrival { hold, intent, ..self.describe(key, input.clone())? })
@@ -189,7 +187,7 @@ impl Shared {
 
     /// Whether the authority that a stored input was sent with still holds.
     pub fn is_authorized(&self, input: &Input) -> Result<bool, Error> {
-        Ok(self.config.load().still_grants(input)
+        Ok(self.config.load().still_grants(&input.caller, &input.tenant)
             && guarded_call("the authority check", || (self.authorize)(input))?)
     }
 

@@ -51,6 +51,11 @@ impl Registry {
         }
     }
 
+    /// Has every session take up the configuration now, and not at its next mail.
+    pub fn wake_all(&self) {
+        self.actors.iter().for_each(|entry| entry.actor.do_send(Mail::Wake));
+    }
+
     /// Removes the actor if no call is on its way to it.
     pub(super) fn leave(&self, key: &SessionKey, received: u64) -> bool {
         self.actors.remove_if(key, |_, entry| entry.sent == received).is_some()

@@ -210,6 +210,12 @@ impl Caller {
         self.controls(owner).then_some(()).ok_or_else(|| Error::Forbidden(refusal()))
     }
 
+    /// The refusal of work that was sent with an authority that has since gone.
+    pub(crate) fn has_lost(&self, id: &dyn std::fmt::Display) -> Error {
+        let principal = &self.owner.principal;
+        Error::Forbidden(format!("`{principal}` no longer has the authority that sent `{id}`"))
+    }
+
     /// Refuses a confined caller something that concerns the whole service.
     pub(crate) fn check_unconfined(&self, action: &str) -> Result<(), Error> {
         let refusal = || Error::Forbidden(format!("a confined caller may not {action}"));

@@ -198,6 +198,46 @@ async fn the_stored_work_of_a_removed_or_narrowed_token_does_not_run() {
 }
 
 #[tokio::test]
+async fn a_reload_rejects_the_waiting_inputs_of_a_token_that_has_lost_anything() {
+    let both = "scopes = ['read', 'write']";
+    let site = site_with("", &["gone", "narrowed", "kept"].map(|name| (name, both)));
+    let server = site.serve().await;
+    let sent = [("gone", "folded"), ("kept", "summed"), ("gone", "steer"), ("narrowed", "next")];
+    server.as_token("gone").hold("s").await;
+    server.ask("s", json!({"text": "/queue cap:3"})).await;
+    for (name, id) in sent.into_iter().chain([("kept", "last")]) {
+        let mode = if id == "steer" { "steer" } else { "followup" };
+        let input = json!({"id": id, "text": format!("from {name}"), "mode": mode});
+        server.as_token(name).send("s", input).await;
+    }
+    assert_eq!(server.input("s", "folded").await["reason"], "folded");
+    assert_eq!(server.input("s", "steer").await["state"], "steering");
+
+    let narrowed = format!("{both}, prefixes = ['other']");
+    reload(&site, &server, &[("narrowed", &narrowed), ("kept", both)]).await;
+    for id in ["folded", "steer", "next"] {
+        assert_eq!(server.outcome("s", id).await["state"], "rejected", "{id}");
+    }
+    site.model.release();
+    assert_eq!(server.outcome("s", "summed").await["state"], "summarized");
+    assert_eq!(server.outcome("s", "last").await["state"], "answered");
+    let history = server.get("/v1/sessions/s/history").await.to_string();
+    assert!(!history.contains("from gone") && !history.contains("from narrowed"), "{history}");
+}
+
+#[tokio::test]
+async fn a_run_that_outlasts_its_token_starts_no_subagent() {
+    let both = "scopes = ['read', 'write']";
+    let site = site_with("", &[("gone", both), ("kept", both)]);
+    let server = site.serve().await;
+    server.as_token("gone").hold("s").await;
+    reload(&site, &server, &[("kept", both)]).await;
+    server.as_token("kept").send("s", json!({"id": "steer", "text": "spawn count"})).await;
+    site.model.release();
+    assert_has(&server.outcome("s", "steer").await.to_string(), "no longer has the authority");
+}
+
+#[tokio::test]
 async fn a_bad_token_table_is_refused_and_its_secret_is_not_shown() {
     let site = site_with("", &[("good", "scopes = ['read']")]);
     let server = site.serve().await;

@@ -134,6 +134,11 @@ impl Decision<'_> {
         notices: &mut Vec<String>,
     ) -> Result<Admitted, Error> {
         let input = &arrival.input;
+        // A run can outlast its token, and a request can cross the reload that takes it away.
+        let is_granted = self.config.still_grants(&input.caller, &input.tenant);
+        if !is_granted && input.origin != Origin::Internal {
+            return Err(input.caller.has_lost(&input.id));
+        }
         let settings = self.settings_for(arrival);
         let status = InputStatus::new(input.id.clone(), InputState::Queued, settings.mode.value);
         let status = InputStatus { task: input.task.clone(), ..status };
@@ -173,7 +178,7 @@ impl Decision<'_> {
         let place = self.state.next_place();
         let mut entry = arrival.entry(status.clone(), place, settings.debounce.value);
         self.set_pace(&mut entry, &settings, is_idle);
-        if matches!(arrival.intent, Intent::Note) {
+        if matches!(arrival.intent, Intent::Note) || !is_granted {
             entry.stage = Stage::Dormant;
         }
         if mode == Mode::Interrupt && !is_idle && entry.stage != Stage::Burst {

@@ -35,7 +35,7 @@ impl Request for Cancel {
         }
         if let Some((at, within)) = decision.state.find_folded(id) {
             let summary = &mut decision.state.inbox[at];
-            by.check_controls(&summary.folded[within].owner, id)?;
+            by.check_controls(&summary.folded[within].caller.owner, id)?;
             check_not_in_transit(summary, id)?;
             let status = summary.folded.remove(within).status.moved_to(InputState::Cancelled, None);
             decision.state.drop_empty_summaries();
@@ -140,7 +140,8 @@ impl Decision<'_> {
         let mut removed = Vec::new();
         self.state.inbox.retain_mut(|entry| {
             if !entry.is_in_transit() {
-                let folded = entry.folded.extract_if(.., |folded| by.controls(&folded.owner));
+                let folded =
+                    entry.folded.extract_if(.., |folded| by.controls(&folded.caller.owner));
                 removed.extend(folded.map(|folded| (entry.input.clone(), folded.status.clone())));
             }
             let goes = entry.is_users() && by.controls(&entry.input.caller.owner);

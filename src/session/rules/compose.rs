@@ -60,7 +60,7 @@ mod tests {
     fn a_summary_has_a_hundred_lines_and_then_a_count() {
         let folded = |number: usize| Folded {
             status: InputStatus::new("id".into(), InputState::Queued, Mode::Steer),
-            owner: Caller::from(Authority::admin()).owner,
+            caller: Caller::from(Authority::admin()),
             line: number.to_string(),
             _hold: None,
         };

@@ -14,7 +14,7 @@ use crate::{
     session::quota::Hold,
     store::Profile,
     types::{
-        Input, InputId, InputState, InputStatus, Mode, Origin, Owner, Place, Question, RunId,
+        Caller, Input, InputId, InputState, InputStatus, Mode, Origin, Place, Question, RunId,
         Steerability, ToolCall, time::QuietWindow,
     },
 };
@@ -83,7 +83,7 @@ pub(crate) enum Stage {
 /// What is kept of an input that was past the cap. The rest of it is in the store.
 pub(crate) struct Folded {
     pub status: InputStatus,
-    pub owner: Owner,
+    pub caller: Caller,
     pub line: String,
     pub _hold: Option<Arc<Hold>>,
 }

@@ -22,6 +22,7 @@ mod question;
 mod rearrange;
 mod recover;
 mod request;
+mod revoke;
 mod schedule;
 mod slot;
 mod steps;
@@ -170,9 +171,12 @@ impl Rules {
         }
     }
 
-    /// Decides under `config` from now on.
+    /// Decides under `config` from now on. What it revokes goes first in the next decision.
     pub fn configure(&mut self, config: &Arc<Config>) {
         if !Arc::ptr_eq(&self.config, config) {
+            if self.memory != Memory::Empty && self.config.tokens != config.tokens {
+                self.backlog.push_front(request::unasked(revoke::Revoke));
+            }
             self.config = config.clone();
         }
     }

@@ -58,7 +58,7 @@ impl Decision<'_> {
         };
         let folded = Arc::new(Folded {
             status: status.clone(),
-            owner: entry.input.caller.owner.clone(),
+            caller: entry.input.caller.clone(),
             line: compose::summary_line(&entry.input),
             _hold: entry.hold.clone(),
         });

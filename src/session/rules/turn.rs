@@ -112,9 +112,8 @@ impl Decision<'_> {
     /// The input that an entry gives a run. For a summary, it is written here.
     pub(super) fn input_of(entry: &Entry) -> Arc<Input> {
         let Some(oldest) = entry.folded.first() else { return entry.input.clone() };
-        let mut summary = Input { text: compose::summary(&entry.folded), ..(*entry.input).clone() };
-        summary.caller.owner = oldest.owner.clone();
-        Arc::new(summary)
+        let (text, caller) = (compose::summary(&entry.folded), oldest.caller.clone());
+        Arc::new(Input { text, caller, ..(*entry.input).clone() })
     }
 
     /// Marks an entry that has left the inbox as consumed by `run`.
