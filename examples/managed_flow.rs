@@ -63,9 +63,9 @@ async fn main() -> Result<(), BoxError> {
         change(&agent, flow, FlowChange::Finish { state: published }).await?;
     }
 
-    let (flow, tasks) = agent.flow("releases").await?;
-    println!("{} after {} tasks: {}", flow.status, tasks.len(), flow.state);
-    assert_eq!((flow.status, tasks.len()), (FlowStatus::Succeeded, 2));
+    let (flow, tasks) = agent.flow("releases", Default::default()).await?;
+    println!("{} after {} tasks: {}", flow.status, tasks.items.len(), flow.state);
+    assert_eq!((flow.status, tasks.items.len()), (FlowStatus::Succeeded, 2));
     assert_eq!(flow.state, r#"did: publish "did: draft the notes""#);
     agent.shutdown().await;
     Ok(())

@@ -85,11 +85,7 @@ impl Client {
         filter: &[(&str, Option<String>)],
         paging: Paging,
     ) -> Result<Page<T>> {
-        let place = [
-            ("cursor", paging.cursor.map(|cursor| cursor.to_string())),
-            ("limit", paging.limit.map(|limit| limit.to_string())),
-        ];
-        read(self.request(Method::GET, path, &[filter, &place].concat())?).await
+        read(self.request(Method::GET, path, &[filter, &place(paging)].concat())?).await
     }
 
     pub async fn events(
@@ -111,6 +107,13 @@ impl Client {
 
 pub(super) fn within(session: Option<&SessionKey>) -> (&'static str, Option<String>) {
     ("session", session.map(ToString::to_string))
+}
+
+pub(super) fn place(paging: Paging) -> [(&'static str, Option<String>); 2] {
+    [
+        ("cursor", paging.cursor.map(|cursor| cursor.to_string())),
+        ("limit", paging.limit.map(|limit| limit.to_string())),
+    ]
 }
 
 pub(super) async fn read<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {

@@ -80,7 +80,9 @@ async fn resend(
 ) -> Result<()> {
     let receipts = match id {
         Some(id) => vec![service.resend(&key.unwrap_or(DEFAULT_SESSION.parse()?), &id).await?],
-        None => service.resend_all(key.as_ref()).await?,
+        None => pages(None, async |paging| service.resend_all(key.as_ref(), paging).await)
+            .await?
+            .concat(),
     };
     output::list(format, &receipts, "Nothing to resend.", ["SESSION", "ID", "NOW"], |receipt| {
         let session = receipt.session.short().into();

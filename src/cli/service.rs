@@ -238,14 +238,17 @@ impl Service {
         })
     }
 
-    pub async fn resend_all(&self, key: Option<&SessionKey>) -> Result<Vec<Receipt>> {
+    pub async fn resend_all(
+        &self,
+        key: Option<&SessionKey>,
+        paging: Paging,
+    ) -> Result<Page<Receipt>> {
         Ok(match self {
             Self::Remote(client) => {
-                let query = [client::within(key)];
-                let request = client.request(Method::POST, &["inputs", "resend"], &query)?;
-                client::read::<Page<_>>(request).await?.items
+                let query = [&[client::within(key)][..], &client::place(paging)].concat();
+                client::read(client.request(Method::POST, &["inputs", "resend"], &query)?).await?
             }
-            Self::Embedded(handle) => handle.resend_all(key.map(AsRef::as_ref)).await?,
+            Self::Embedded(handle) => handle.resend_all(key.map(AsRef::as_ref), paging).await?,
             Self::Stored(..) => bail!(NOT_RUNNING),
         })
     }

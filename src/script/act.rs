@@ -11,7 +11,7 @@ use super::{
     stage::Stage,
 };
 use crate::{
-    Background, Cancelled, Error, Handle, InputId, LaneName, NewInput, QuestionId, Receipt,
+    Background, Cancelled, Error, Handle, InputId, LaneName, NewInput, Paging, QuestionId, Receipt,
     session::Injected, store::Verdict,
 };
 
@@ -254,7 +254,10 @@ async fn control_session(
         Control::Move(name) => _ = handle.move_to_front(session, id(&name)).await?,
         Control::Promote(name) => _ = handle.promote(session, id(&name)).await?,
         Control::Resend(name) if name.eq_ignore_ascii_case("all") => {
-            _ = handle.resend_all(Some(session)).await?
+            let mut paging = Paging::default();
+            while let Some(next) = handle.resend_all(Some(session), paging).await?.next {
+                paging.cursor = Some(next);
+            }
         }
         Control::Resend(name) => _ = handle.resend(session, id(&name)).await?,
         Control::Delete => handle.delete_session(session).await?,

@@ -117,7 +117,7 @@ impl TaskCommand {
                 if let FlowChange::Link { task } | FlowChange::Block { task, .. } = &mut change {
                     *task = resolve(task.as_str()).into();
                 }
-                let (flow, _) = handle.flow(resolve(&flow)).await?;
+                let (flow, _) = handle.flow(resolve(&flow), Default::default()).await?;
                 log_flow(
                     &wings,
                     &handle

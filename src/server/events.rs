@@ -8,18 +8,25 @@ use actix_web::{
     web::{Bytes, Query},
 };
 use futures_util::{StreamExt, TryStreamExt, stream};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::json;
 
 use super::{
     Failure,
     access::Admitted,
     follow::{News, follow},
-    inputs::Within,
 };
 use crate::types::Error;
 
 /// A quiet stream gets a comment this often, so that both ends notice a dead connection.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Within {
+    session: Option<String>,
+}
 
 pub(super) async fn stream(
     handle: Admitted,

@@ -34,16 +34,22 @@ pub(crate) struct FlowWithTasks {
     #[serde(flatten)]
     pub flow: FlowRecord,
     pub tasks: Vec<TaskRecord>,
+    /// The cursor for its earlier tasks, if there are any.
+    pub next: Option<i64>,
 }
 
-impl From<(FlowRecord, Vec<TaskRecord>)> for FlowWithTasks {
-    fn from((flow, tasks): (FlowRecord, Vec<TaskRecord>)) -> Self {
-        Self { flow, tasks }
+impl From<(FlowRecord, Page<TaskRecord>)> for FlowWithTasks {
+    fn from((flow, tasks): (FlowRecord, Page<TaskRecord>)) -> Self {
+        Self { flow, tasks: tasks.items, next: tasks.next }
     }
 }
 
-pub(super) async fn show(handle: Admitted, lookup: Lookup) -> Answer<FlowWithTasks> {
-    Ok(Json(handle.flow(&*lookup).await?.into()))
+pub(super) async fn show(
+    handle: Admitted,
+    lookup: Lookup,
+    paging: Query<Paging>,
+) -> Answer<FlowWithTasks> {
+    Ok(Json(handle.flow(&*lookup, *paging).await?.into()))
 }
 
 #[derive(Deserialize, JsonSchema)]

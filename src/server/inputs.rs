@@ -122,17 +122,11 @@ pub(super) async fn resend(
     Ok(Accepted(by.narrow(&handle)?.resend(&named.0, &named.1).await?))
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Within {
-    pub session: Option<String>,
-}
-
 pub(super) async fn resend_all(
     handle: Admitted,
-    within: Query<Within>,
+    query: Query<Listing>,
     Body(by): Body<OnBehalf>,
 ) -> Result<Accepted<Page<Receipt>>, Failure> {
-    let receipts = by.narrow(&handle)?.resend_all(within.session.as_deref()).await?;
-    Ok(Accepted(Page { items: receipts, next: None }))
+    let paging = Paging { cursor: query.cursor, limit: query.limit };
+    Ok(Accepted(by.narrow(&handle)?.resend_all(query.session.as_deref(), paging).await?))
 }

@@ -21,7 +21,7 @@ pub(super) fn table() -> Vec<Endpoint> {
         Endpoint::post("/v1/sessions/{key}/inputs/{id}/promote", Write, "Makes a waiting input a steer.", inputs::promote),
         Endpoint::post("/v1/sessions/{key}/inputs/{id}/resend", Write, "Queues an interrupted input again.", inputs::resend),
         Endpoint::get("/v1/inputs", Read, "The inputs that wait, are with a run or were interrupted, newest first.", inputs::list),
-        Endpoint::post("/v1/inputs/resend", Write, "Queues every interrupted input again, oldest first.", inputs::resend_all),
+        Endpoint::post("/v1/inputs/resend", Write, "Queues a page of the interrupted inputs again, oldest first.", inputs::resend_all),
 
         Endpoint::get("/v1/sessions", Read, "The stored sessions, newest first.", sessions::list),
         Endpoint::get("/v1/conversations", Read, "The sessions that a person has written in, newest first.", sessions::conversations),
@@ -44,7 +44,7 @@ pub(super) fn table() -> Vec<Endpoint> {
 
         Endpoint::post("/v1/sessions/{key}/flows", Write, "Makes a managed flow.", flows::create),
         Endpoint::get("/v1/flows", Read, "The flows, newest first.", flows::list),
-        Endpoint::get("/v1/flows/{lookup}", Read, "A flow and its latest tasks, by its id or a session key.", flows::show),
+        Endpoint::get("/v1/flows/{lookup}", Read, "A flow, by its id or a session key, and a page of its tasks. The first page has the latest.", flows::show),
         Endpoint::patch("/v1/flows/{lookup}", Write, "Changes a managed flow that is still at `revision`.", flows::change),
         Endpoint::post("/v1/flows/{lookup}/cancel", Write, "Cancels a flow's tasks, and waits for them.", flows::cancel),
 

@@ -5,7 +5,10 @@ use crate::{
     config::LaneLimit,
     session::{Cancel, Erase, Rearrange, Rearrangement, Stop},
     store::Tx,
-    types::{Cancelled, Error, InputId, InputStatus, LaneName, Receipt, SessionKey, Stopped},
+    types::{
+        Cancelled, Error, InputId, InputStatus, LaneName, Page, Paging, Receipt, SessionKey,
+        Stopped,
+    },
 };
 
 impl Handle {
@@ -78,23 +81,33 @@ impl Handle {
         self.all_sessions().resend(&key, id.into(), &self.caller).await
     }
 
-    /// Resends, oldest first, every interrupted input that the caller may, in one session or all.
-    pub async fn resend_all(&self, session: Option<&str>) -> Result<Vec<Receipt>, Error> {
+    /// Goes through a page of the interrupted inputs, oldest first, in one session or all, and
+    /// resends those that the caller may.
+    ///
+    /// After an error nothing was resent. A failure midway, such as a full queue, ends the page,
+    /// and the next page starts with that input.
+    pub async fn resend_all(
+        &self,
+        session: Option<&str>,
+        paging: Paging,
+    ) -> Result<Page<Receipt>, Error> {
         let key = self.optional_key(session)?;
-        let mut receipts = Vec::new();
-        for (key, id) in self.read(move |db, within| db.interrupted(key.as_ref(), within)).await? {
+        let found = self.read(move |db, within| db.interrupted(key.as_ref(), within, paging));
+        let (Page { items: found, next }, mut items) = (found.await?, Vec::new());
+        for (cursor, key, id) in found {
             match self.resend(key, id).await {
-                Ok(receipt) => receipts.push(receipt),
+                Ok(receipt) => items.push(receipt),
                 Err(
                     Error::Forbidden(_)
                     | Error::Conflict(_)
                     | Error::Invalid(_)
                     | Error::NotFound(_),
                 ) => {}
-                Err(error) => return Err(error),
+                Err(error) if items.is_empty() => return Err(error),
+                Err(_) => return Ok(Page { items, next: Some(cursor - 1) }),
             }
         }
-        Ok(receipts)
+        Ok(Page { items, next })
     }
 
     /// Deletes an idle session with its transcript, inputs, events and ended tasks, and likewise

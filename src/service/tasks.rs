@@ -169,13 +169,14 @@ impl Handle {
         self.ledger().cancel_flow(lookup.as_ref(), &self.caller).await
     }
 
-    /// One flow, and its latest 1,000 tasks, oldest first.
+    /// One flow and its tasks. The first page has the latest; within a page, the oldest comes first.
     pub async fn flow(
         &self,
         lookup: impl AsRef<str>,
-    ) -> Result<(FlowRecord, Vec<TaskRecord>), Error> {
+        paging: Paging,
+    ) -> Result<(FlowRecord, Page<TaskRecord>), Error> {
         let lookup = lookup.as_ref().to_owned();
-        self.view(move |tx, within| tx.flow_with_tasks(&lookup, within)).await
+        self.view(move |tx, within| tx.flow_with_tasks(&lookup, within, paging)).await
     }
 
     /// The flows with `status`, or all, newest first.

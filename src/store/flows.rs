@@ -6,7 +6,7 @@ use super::{
     read::{length, page},
     sql::Json,
     tx::{Result, Tx},
-    within::{confined, rows_of},
+    within::{confined, reaches, rows_of},
 };
 use crate::{
     ledger::Task,
@@ -58,20 +58,36 @@ impl Tx<'_> {
         })?)
     }
 
-    /// A flow and its latest tasks, oldest first.
+    /// A flow and its tasks. The first page has the latest; within a page, the oldest comes first.
     pub fn flow_with_tasks(
         &self,
         lookup: &str,
         within: &Confinement,
-    ) -> Result<(FlowRecord, Vec<TaskRecord>), Error> {
+        paging: Paging,
+    ) -> Result<(FlowRecord, Page<TaskRecord>), Error> {
         let flow = self.find_flow(lookup, within)?;
-        let mut tasks = self.records_where(
-            "flow_id = ? ORDER BY row DESC LIMIT ?",
-            params![flow.flow_id.as_str(), Paging::MAX as i64],
-        )?;
-        tasks.retain(|task| within.allows(&task.owner_key));
-        tasks.reverse();
+        let tasks = self.flow_tasks(&flow.flow_id, within, paging)?;
         Ok((flow, tasks))
+    }
+
+    fn flow_tasks(
+        &self,
+        flow: &FlowId,
+        within: &Confinement,
+        paging: Paging,
+    ) -> Result<Page<TaskRecord>> {
+        let mut query = self.db.prepare_cached(&format!(
+            "SELECT record, row FROM task_runs WHERE flow_id = ?1 AND row < ?2 AND {}
+             ORDER BY row DESC",
+            reaches("owner_key")
+        ))?;
+        let before = paging.cursor.unwrap_or(i64::MAX);
+        let rows = query.query(confined(within, params![flow.as_str(), before]))?;
+        let mut tasks = page(rows, paging.size(), |row| {
+            Ok((super::tasks::record(row)?, row.get(1)?, length(row, 0)?))
+        })?;
+        tasks.items.reverse();
+        Ok(tasks)
     }
 
     pub fn active_flow_tasks(&self, flow: &FlowId) -> Result<Vec<Task>> {

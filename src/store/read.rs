@@ -145,21 +145,27 @@ impl Reader {
         })
     }
 
-    /// The interrupted inputs, oldest first.
+    /// The interrupted inputs, oldest first, each with its row. A cursor is the last row done.
     pub fn interrupted(
         &self,
         key: Option<&SessionKey>,
         within: &Confinement,
-    ) -> Result<Vec<(SessionKey, InputId)>, Error> {
+        paging: Paging,
+    ) -> Result<Page<(i64, SessionKey, InputId)>, Error> {
         self.snapshot(|db| {
             let mut query = db.prepare_cached(&format!(
-                "SELECT key, inputs.id FROM inputs INDEXED BY inputs_open JOIN sessions ON sessions.id = session
+                "SELECT row, key, inputs.id FROM inputs INDEXED BY inputs_open JOIN sessions ON sessions.id = session
                  WHERE settled_at IS NULL AND state = 'interrupted' AND (?1 IS NULL OR key = ?1) AND {}
-                 ORDER BY row",
+                     AND row > ?2
+                 ORDER BY row LIMIT ?3",
                 reaches("sessions.key")
             ))?;
-            let named = |row: &Row<'_>| Ok((row.get(0)?, row.get::<_, String>(1)?.into()));
-            query.query_map(confined(within, params![key.map(SessionKey::as_str)]), named)?.collect()
+            let (key, after) = (key.map(SessionKey::as_str), paging.cursor.unwrap_or(0));
+            let rows = query.query(confined(within, params![key, after, paging.size() as i64 + 1]))?;
+            page(rows, paging.size(), |row| {
+                let (cursor, key, id): (i64, SessionKey, String) = row.try_into()?;
+                Ok(((cursor, key, id.into()), cursor, 0))
+            })
         })
     }
 

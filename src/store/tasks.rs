@@ -21,7 +21,7 @@ pub(super) const ACTIVE: &str = "status IN ('queued', 'running')";
 /// The task that a session is the child session of.
 const CHILD: &str = "child_key = ? AND runtime IN ('subagent', 'acp') LIMIT 1";
 
-fn record(row: &Row<'_>) -> rusqlite::Result<TaskRecord> {
+pub(super) fn record(row: &Row<'_>) -> rusqlite::Result<TaskRecord> {
     Ok(row.get::<_, Json<_>>(0)?.0)
 }
 

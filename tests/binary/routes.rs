@@ -93,6 +93,25 @@ async fn waiting_inputs_are_rearranged_and_cancelled_by_their_sender_only() {
 }
 
 #[tokio::test]
+async fn resending_all_goes_by_pages_and_a_refusal_has_changed_nothing() {
+    let site = Site::new();
+    site.crash_with(&["a", "b", "c"]).await;
+    site.configure("limits.waiting_per_session = 2", "127.0.0.1:0");
+    let server = site.serve().await;
+    server.send("main", json!({"id": "busy", "text": "linger"})).await;
+    let after = |page: &Value| format!("POST /v1/inputs/resend?cursor={}", page["next"]);
+    let first = server.expect(202, "POST /v1/inputs/resend?limit=1", NONE).await;
+    let second = server.expect(202, &after(&first), NONE).await;
+    assert_eq!([column(&first, "id"), column(&second, "id")], [["a"], ["b"]]);
+    server.expect(429, &after(&second), NONE).await;
+
+    server.expect(200, "DELETE /v1/sessions/main/inputs/busy", NONE).await;
+    server.outcome("main", "b").await;
+    let last = server.expect(202, &after(&second), NONE).await;
+    assert_eq!((column(&last, "id"), &last["next"]), (vec!["c"], &NONE));
+}
+
+#[tokio::test]
 async fn interrupted_inputs_are_resent_one_or_all() {
     let site = Site::new();
     site.crash_with(&["a", "b", "c"]).await;

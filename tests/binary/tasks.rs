@@ -239,6 +239,20 @@ async fn a_managed_flow_is_driven_over_http_and_cancelled_from_the_command_line(
 }
 
 #[tokio::test]
+async fn a_flows_tasks_are_paged_from_the_latest() {
+    let site = Site::new();
+    let server = site.serve().await;
+    let flow = server.expect(201, "POST /v1/sessions/main/flows", json!({"goal": "release"})).await;
+    for text in ["one", "two", "three"] {
+        spawn(&server, "main", text, json!({"flow": flow["flowId"]})).await;
+    }
+    let latest = server.get("/v1/flows/main?limit=2").await;
+    assert_eq!(column(&latest["tasks"], "task"), ["two", "three"]);
+    let earlier = server.get(&format!("/v1/flows/main?limit=2&cursor={}", latest["next"])).await;
+    assert_eq!((column(&earlier["tasks"], "task"), &earlier["next"]), (vec!["one"], &json!(null)));
+}
+
+#[tokio::test]
 async fn a_chat_command_sent_by_agent_is_no_task() {
     let site = Site::new();
     assert_has(&site.ok(&["agent", "-m", "/tasks"]).await, "no active or recent tasks");

@@ -135,13 +135,33 @@ impl Service {
         })
     }
 
+    /// A flow with all its tasks.
     pub(super) async fn flow(&self, lookup: &str) -> Result<FlowWithTasks> {
+        let mut paging = Paging { cursor: None, limit: Some(Paging::MAX) };
+        let mut whole = self.flow_page(lookup, paging).await?;
+        while whole.next.is_some() {
+            paging.cursor = whole.next;
+            let earlier = self.flow_page(whole.flow.flow_id.as_str(), paging).await?;
+            whole.tasks.splice(..0, earlier.tasks);
+            whole.next = earlier.next;
+        }
+        Ok(whole)
+    }
+
+    async fn flow_page(&self, lookup: &str, paging: Paging) -> Result<FlowWithTasks> {
         Ok(match self {
-            Self::Remote(client) => client.call(Method::GET, &["flows", lookup]).await?,
-            Self::Embedded(handle) => handle.flow(lookup).await?.into(),
-            Self::Stored(Some(store), _) => {
-                store.view(unix_ms(), |tx| tx.flow_with_tasks(lookup, Confinement::OPEN))?.into()
+            Self::Remote(client) => {
+                client::read(client.request(
+                    Method::GET,
+                    &["flows", lookup],
+                    &client::place(paging),
+                )?)
+                .await?
             }
+            Self::Embedded(handle) => handle.flow(lookup, paging).await?.into(),
+            Self::Stored(Some(store), _) => store
+                .view(unix_ms(), |tx| tx.flow_with_tasks(lookup, Confinement::OPEN, paging))?
+                .into(),
             Self::Stored(None, _) => bail!(nothing_stored("flow", lookup)),
         })
     }

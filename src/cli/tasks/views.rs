@@ -105,7 +105,7 @@ pub(super) fn flows(flows: &[FlowRecord]) -> Result<()> {
     })
 }
 
-pub(super) fn flow(FlowWithTasks { flow, tasks: linked }: &FlowWithTasks) -> Result<()> {
+pub(super) fn flow(FlowWithTasks { flow, tasks: linked, .. }: &FlowWithTasks) -> Result<()> {
     output::fields([
         ("id", shown(Some(&flow.flow_id))),
         ("mode", shown(Some(flow.sync_mode))),

@@ -75,7 +75,7 @@ function detail() {
     const closeOnEscape = ({ key }) => key === "Escape" && close();
     return html`<section class="detail" tabindex="-1" aria-label="Detail" @keydown=${closeOnEscape}>
         ${iconButton("close", "Close", close)}
-        ${task ? loaded(query(path`tasks/${task}`), taskDetail) : loaded(query(path`flows/${flow ?? ""}`), flowDetail)}
+        ${task ? loaded(query(path`tasks/${task}`), taskDetail) : loaded(query(path`flows/${flow ?? ""}`, { limit: 1000 }), flowDetail)}
     </section>`;
 }
 

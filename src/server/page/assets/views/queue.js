@@ -40,7 +40,7 @@ export function queue({ key, view, open }) {
         edit = undefined;
     }
     if (!rows.length) return nothing;
-    const resendAll = () => act("POST", withParams("inputs/resend", { session: key }));
+    const resendAll = () => act("POST", withParams("inputs/resend", { session: key, limit: 1000 }));
     return html`<section class="queue" aria-labelledby="waiting">
         <div class="row">
             <h2 id="waiting" class="caption">Waiting <span class="count">${rows.length}</span></h2>
