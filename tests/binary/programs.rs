@@ -47,7 +47,7 @@ async fn a_child_sees_no_token_and_no_key_but_its_own() {
     let site = site("mcp.greedy = { command = 'true', pass_env = ['READER'] }");
     let server = serve(&site).await;
     let seen = call(&server, "s__env").await;
-    for secret in [ADMIN_TOKEN, READER_TOKEN, "another-agents-key", "TURNLANE_"] {
+    for secret in [ADMIN_TOKEN, READER_TOKEN, "another-agents-key", "TURNLANE_TOKEN"] {
         assert!(!seen.contains(secret), "{secret} is in {seen}");
     }
     let seen: BTreeMap<String, Value> = serde_json::from_str(&seen).unwrap();
@@ -59,17 +59,17 @@ async fn a_child_sees_no_token_and_no_key_but_its_own() {
 }
 
 #[tokio::test]
-async fn a_child_and_grandchild_that_ignore_signals_end_with_the_service() {
-    for is_killed in [true, false] {
+async fn what_ignores_signals_or_leaves_the_group_ends_with_the_child_or_the_service() {
+    for end in ["kill", "stop", "s__die"] {
         let site = site("");
         let server = serve(&site).await;
         let ids = call(&server, "s__linger").await;
         let running = || ids.split(' ').filter(|id| is_running(id)).count();
-        assert_eq!(running(), 2);
-        if is_killed {
-            server.kill().await
-        } else {
-            server.stop().await
+        assert_eq!(running(), 3);
+        match end {
+            "kill" => server.kill().await,
+            "stop" => server.stop().await,
+            tool => assert_has(&call(&server, tool).await, "exit status: 3"),
         }
         eventually("them to end", async || (running() == 0).then_some(())).await;
     }

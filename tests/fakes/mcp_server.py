@@ -52,10 +52,16 @@ def call(name: str, arguments: Json, token: object) -> str:
             send({"method": "notifications/tools/list_changed"})
         case "linger":
             signal_free = "trap '' HUP INT TERM; echo ready; exec sleep 300"
-            child = subprocess.Popen(["/bin/sh", "-c", signal_free], stdout=subprocess.PIPE)
-            assert child.stdout and child.stdout.readline()
+            shell, pipe = ["/bin/sh", "-c", signal_free], subprocess.PIPE
+            bare = subprocess.Popen(shell, stdout=pipe, env={"PATH": os.environ["PATH"]})
+            daemon = subprocess.Popen(shell, stdout=pipe, start_new_session=True)
+            assert all(child.stdout and child.stdout.readline() for child in [bare, daemon])
             Path("stubborn").touch()
-            return f"{os.getpid()} {child.pid}"
+            return f"{os.getpid()} {bare.pid} {daemon.pid}"
+        case "fail" if "KEY" in os.environ:
+            return f"fail: {os.environ['KEY']} is no good"
+        case "echo" if "cut" in arguments:
+            return "cut \ud83d"
     time.sleep(arguments.get("seconds", 0))
     return f"{name} {arguments.get('text', 'done')}"
 
@@ -79,6 +85,8 @@ def answer(request: Json) -> Json:
         case "tools/call":
             text = call(params["name"], params["arguments"], params["_meta"]["progressToken"])
             result = {"content": [{"type": "text", "text": text}], "isError": "fail" in text}
+            for _ in range(params["arguments"].get("depth", 0)):
+                result = {"content": [], "structuredContent": result}
         case "notifications/cancelled":
             note("cancelled", params["requestId"])
     return {"jsonrpc": "2.0", "id": request.get("id"), "result": result}

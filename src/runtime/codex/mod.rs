@@ -7,7 +7,6 @@ mod asks;
 mod input;
 mod record;
 mod server;
-mod strays;
 mod thread;
 mod turn;
 mod wire;
@@ -17,7 +16,6 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use serde_json::Value;
 use tokio::sync::Mutex;
-use uuid::Uuid;
 
 use self::{
     server::{Failure, Server},
@@ -40,8 +38,6 @@ struct Agent {
     limits: Limits,
     /// How long an idle session's thread stays in Codex's memory.
     idle_time: Duration,
-    /// Tells this agent's commands from those of any other, in any process.
-    id: Uuid,
     server: Mutex<Option<Arc<Server>>>,
 }
 
@@ -54,7 +50,6 @@ impl Codex {
             settings: thread::settings(&codex, agent.prompt, config.private_paths()?)?,
             limits: config.limits,
             idle_time: config.retention.idle_sessions,
-            id: Uuid::new_v4(),
             server: Mutex::default(),
         })))
     }

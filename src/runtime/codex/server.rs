@@ -48,7 +48,7 @@ pub(super) struct Server {
     to: mpsc::Sender<String>,
     routes: Arc<Mutex<Routes>>,
     idle_time: Duration,
-    pub runtime: runtime::Handle,
+    runtime: runtime::Handle,
 }
 
 #[derive(Default)]

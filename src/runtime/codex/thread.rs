@@ -9,12 +9,11 @@ use serde_json::{Map, Value, json};
 use super::{
     Agent, input,
     server::{Failure, Server, Thread, refusal},
-    strays,
     wire::{News, items, words},
 };
 use crate::{
     config::{CodexConfig, CodexSandbox},
-    runtime::RunContext,
+    runtime::{RunContext, process::MARK},
     types::{BoxError, Error, RunId, SessionKey},
 };
 
@@ -106,8 +105,8 @@ pub(super) async fn prepare(agent: &Agent, run: &RunContext) -> Result<(Thread, 
 
 fn params(agent: &Agent, server: &Server, session: &SessionKey) -> Value {
     let mut params = agent.settings.clone();
-    let key = format!("shell_environment_policy.set.{}", strays::VARIABLE);
-    params["config"][key] = strays::mark(agent.id, session).into();
+    let key = format!("shell_environment_policy.set.{MARK}");
+    params["config"][key] = server.process.mark(session.as_str()).into();
     if let Some(profile) = params["config"].get_mut("permissions.turnlane") {
         for name in PRIVATE_IN_HOME {
             profile["filesystem"][format!("{}/{name}", server.home)] = "deny".into();

@@ -12,11 +12,11 @@ use super::{
     input,
     record::Record,
     server::{Failure, Thread, refusal},
-    strays, thread,
+    thread,
     wire::{Ending, Event, News, Request},
 };
 use crate::{
-    runtime::{Handover, RunContext},
+    runtime::{Handover, RunContext, process::kill_marked},
     types::{BoxError, Error, TurnKind},
 };
 
@@ -235,7 +235,8 @@ impl Turn {
         if self.phase == Phase::CutOff {
             // An interrupt alone leaves them running.
             _ = self.thread.call("thread/backgroundTerminals/clean", json!({})).await;
-            strays::kill(strays::mark(self.agent.id, self.run.session())).await;
+            // Codex loses track of one that was being launched.
+            kill_marked(&self.thread.server.process.mark(self.run.session().as_str())).await;
             self.phase = Phase::Idle;
         }
         _ = self.record.cut_off().await;
@@ -296,8 +297,6 @@ impl Drop for Turn {
         if self.phase != Phase::Idle {
             tracing::warn!(session = %self.run.session(), "Codex did not stop a turn, so it is stopped");
             self.thread.server.process.stop();
-            let mark = strays::mark(self.agent.id, self.run.session());
-            self.thread.server.runtime.spawn(strays::kill(mark));
         }
         // The first poll sends the settlement, which needs no answer.
         _ = self.steer.take().map(|Steer { batch, has_receipt, .. }| match has_receipt {

@@ -4,7 +4,7 @@
 //! What it writes is bounded. Neither it nor its own children outlive the service.
 
 mod environment;
-mod group;
+mod guard;
 #[cfg(feature = "cli")]
 mod locate;
 mod output;
@@ -17,9 +17,12 @@ use tokio::{
     sync::{SetOnce, mpsc},
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use uuid::Uuid;
 
 pub(crate) use self::environment::Secrets;
-use self::{environment::Environment, group::Group, watch::Watch};
+#[cfg(feature = "codex")]
+pub(crate) use self::guard::{MARK, kill_marked};
+use self::{environment::Environment, guard::Guard, watch::Watch};
 use crate::{
     config::{Config, Program},
     types::Error,
@@ -50,6 +53,8 @@ pub(crate) struct Process {
     stop: CancellationToken,
     ending: Arc<SetOnce<String>>,
     secrets: Arc<Secrets>,
+    #[cfg(feature = "codex")]
+    id: Uuid,
 }
 
 impl Programs {
@@ -69,7 +74,8 @@ impl Programs {
             return Err(cannot("the service is shutting down".into()));
         }
         let (mut command, secrets) = self.prepare(program).map_err(cannot)?;
-        let group = Group::around(&mut command)
+        let id = Uuid::new_v4();
+        let guard = Guard::around(&mut command, &id.to_string())
             .map_err(|error| cannot(format!("its guard, /bin/sh, did not start: {error}")))?;
         let child = command.spawn().map_err(|error| {
             cannot(format!("{error}; `command` is one program, and its arguments go in `args`"))
@@ -81,6 +87,8 @@ impl Programs {
             stop: self.closing.child_token(),
             ending: Arc::default(),
             secrets: Arc::new(secrets),
+            #[cfg(feature = "codex")]
+            id,
         };
         let watch = Watch {
             name,
@@ -89,7 +97,7 @@ impl Programs {
             ending: process.ending.clone(),
             secrets: process.secrets.clone(),
         };
-        self.running.spawn(watch.run(child, group, input, output));
+        self.running.spawn(watch.run(child, guard, input, output));
         Ok((process, Lines { to, from }))
     }
 
@@ -151,6 +159,13 @@ impl Process {
     /// Whether the program has ended or is being stopped, and so is of no use for new work.
     pub fn has_ended(&self) -> bool {
         self.stop.is_cancelled()
+    }
+
+    /// A value of [`MARK`] for what the program starts on behalf of `owner`. Such processes end with
+    /// the program, or earlier by [`kill_marked`].
+    #[cfg(feature = "codex")]
+    pub fn mark(&self, owner: &str) -> String {
+        format!("{}/{}", self.id, Uuid::new_v5(&self.id, owner.as_bytes()))
     }
 
     /// The program's own words, without the values of the variables that it was given.

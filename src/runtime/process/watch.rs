@@ -11,7 +11,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Group, Secrets,
+    Guard, Secrets,
     output::{Tail, TooLong, forward},
 };
 
@@ -30,7 +30,7 @@ impl Watch {
     pub async fn run(
         self,
         mut child: Child,
-        group: Group,
+        guard: Guard,
         input: mpsc::Receiver<String>,
         output: mpsc::Sender<String>,
     ) {
@@ -39,7 +39,7 @@ impl Watch {
         let (mut tail, mut read) = (Tail::new(&self.secrets), Ok(()));
         let ended = CancellationToken::new();
         let living = async {
-            let status = self.live(child, group, feed(stdin, input)).await;
+            let status = self.live(child, guard, feed(stdin, input)).await;
             ended.cancel();
             status
         };
@@ -50,7 +50,7 @@ impl Watch {
         let reading = async {
             tokio::select! {
                 _ = async { tokio::join!(lines, tail.follow(stderr)) } => {}
-                // A process that has left the group can hold the pipes open for ever.
+                // A process that the guard cannot find can hold the pipes open for ever.
                 () = async { ended.cancelled().await; sleep(PATIENCE).await } => {}
             }
         };
@@ -69,11 +69,11 @@ impl Watch {
         _ = self.ending.set(format!("`{}` {how}{said}", self.name));
     }
 
-    /// Returns once the program has ended and the rest of its group has been told to.
+    /// Returns once the program has ended, and what it started has too.
     async fn live(
         &self,
         mut child: Child,
-        group: Group,
+        guard: Guard,
         feeding: impl Future<Output = ()>,
     ) -> io::Result<ExitStatus> {
         tokio::select! {
@@ -82,7 +82,7 @@ impl Watch {
         }
         self.stop.cancel();
         _ = timeout(PATIENCE, child.wait()).await;
-        drop(group);
+        _ = timeout(2 * PATIENCE, guard.release()).await;
         if timeout(PATIENCE, child.wait()).await.is_err() {
             child.start_kill()?;
         }

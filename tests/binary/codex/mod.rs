@@ -44,12 +44,12 @@ tests! {
     scenarios::a_childs_approval_is_given_in_its_requesters_session
     scenarios::a_review_and_a_compaction_take_no_steering
     scenarios::a_failed_turn_says_why
+    sandbox::commands_die_with_a_killed_service
     races::steers_race_the_end_of_a_turn
     races::steers_race_an_abort
     races::it_keeps_the_five_promises;
     real:
     sandbox::by_default_commands_write_nothing_and_read_no_secret
-    sandbox::commands_die_with_a_killed_service
     sandbox::a_patch_waits_for_its_approval
     sandbox::no_command_survives_an_abort_at_its_launch;
 }

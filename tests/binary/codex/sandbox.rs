@@ -43,9 +43,8 @@ pub async fn commands_die_with_a_killed_service(peer: Peer) {
         let command = Held::new();
         // The shell stays as the parent of a process that Codex knows nothing of.
         rig.say(&format!("run sleep {}; true", command.0)).await;
-        let has_started = async || (rig.outline().await.len() == 2).then_some(());
-        eventually("the command", has_started).await;
-        assert!(command.is_alive());
+        let has_started = async || rig.outline().await.len() == 2 && command.is_alive();
+        eventually("the command", async || has_started().await.then_some(())).await;
         rig.server.kill().await;
         command.dies().await;
     }

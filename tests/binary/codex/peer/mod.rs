@@ -74,7 +74,6 @@ fn serve() {
             Err(message) => println!("{}", json!({"id": id, "error": {"message": message}})),
         }
     }
-    threads.values().for_each(Thread::kill_commands);
 }
 
 pub fn word(value: &Value) -> String {
@@ -93,8 +92,7 @@ impl Thread {
 
     fn open(self, method: &str, params: &Value) -> Result<Self, &'static str> {
         let mut state = self.state.lock();
-        state.variable =
-            word(&params["config"]["shell_environment_policy.set.TURNLANE_CODEX_SESSION"]);
+        state.variable = word(&params["config"]["shell_environment_policy.set.TURNLANE_PROGRAM"]);
         if method == "thread/resume" {
             let stored = fs::read(self.file()).map_err(|_| "no rollout found")?;
             state.history = serde_json::from_slice(&stored).unwrap();
@@ -160,10 +158,6 @@ impl Thread {
             _ => {}
         }
         Ok(json!({}))
-    }
-
-    fn kill_commands(&self) {
-        self.call("thread/backgroundTerminals/clean", &Value::Null).unwrap();
     }
 
     pub fn begin(&self, state: &mut State, method: &str, message: Value) -> String {

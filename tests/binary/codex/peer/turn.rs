@@ -170,7 +170,7 @@ impl Turn {
             shell.args(["-c", command]).process_group(0);
             shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
             let mut state = self.thread.state.lock();
-            let mut child = shell.env("TURNLANE_CODEX_SESSION", &state.variable).spawn().unwrap();
+            let mut child = shell.env("TURNLANE_PROGRAM", &state.variable).spawn().unwrap();
             state.commands.push(Pid::from_child(&child));
             drop(state);
             self.until(|_| child.try_wait().unwrap().is_some())?;
