@@ -111,6 +111,11 @@ impl Connection {
         }
     }
 
+    /// The server's words, without the secrets that it was given.
+    pub fn mask(&self, said: &str) -> String {
+        self.far_end.mask(said)
+    }
+
     /// Whether the server is known to have gone.
     pub fn is_lost(&self) -> bool {
         self.peer.is_transport_closed()
@@ -151,11 +156,14 @@ impl FarEnd {
     fn quote(&self, error: &(dyn std::error::Error + 'static)) -> String {
         let causes = std::iter::successors(Some(error), |error| error.source());
         let said = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
-        let masked = match self {
-            Self::Program(process) => process.mask(&said),
-            Self::Http(secrets) => secrets.mask(&said),
-        };
-        text::line(&masked, 1000)
+        text::line(&self.mask(&said), 1000)
+    }
+
+    fn mask(&self, said: &str) -> String {
+        match self {
+            Self::Program(process) => process.mask(said),
+            Self::Http(secrets) => secrets.mask(said),
+        }
     }
 }
 

@@ -11,6 +11,8 @@ use rmcp::{
         streamable_http_client::StreamableHttpClientTransportConfig,
     },
 };
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::json;
 
 use crate::{
     config::{McpConfig, Program, http},
@@ -105,7 +107,8 @@ impl Transport<RoleClient> for Lines {
     /// Skips what is not a message: servers print banners and logs where they should not.
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         loop {
-            if let Ok(message) = serde_json::from_str(&self.from.recv().await?) {
+            let line = self.from.recv().await?;
+            if let Some(message) = serde_json::from_str(&line).ok().or_else(|| unreadable(&line)) {
                 return Some(message);
             }
         }
@@ -114,4 +117,19 @@ impl Transport<RoleClient> for Lines {
     async fn close(&mut self) -> io::Result<()> {
         Ok(())
     }
+}
+
+/// An error in place of an answer that cannot be read, whose call would otherwise wait for ever.
+fn unreadable(line: &str) -> Option<ServerJsonRpcMessage> {
+    #[derive(Deserialize)]
+    struct Envelope {
+        jsonrpc: String,
+        id: u64,
+        method: Option<IgnoredAny>,
+    }
+    let Envelope { jsonrpc, id, method: None } = serde_json::from_str(line).ok()? else {
+        return None;
+    };
+    let error = json!({"code": -32700, "message": "its answer cannot be read"});
+    serde_json::from_value(json!({"jsonrpc": jsonrpc, "id": id, "error": error})).ok()
 }

@@ -47,11 +47,15 @@ impl Tool for McpTool {
         let server = self.server.upgrade().ok_or(Error::ShuttingDown)?;
         let arguments = serde_json::from_value(arguments)?;
         let request = CallToolRequestParams::new(self.name.clone()).with_arguments(arguments);
-        let call = async { server.connection().await?.call(request, run).await };
+        let call = async {
+            let connection = server.connection().await?;
+            Ok::<_, String>((connection.call(request, run).await?, connection))
+        };
         let answer = run.until_aborted(call).await?;
-        let result = answer.map_err(|why| format!("MCP server `{}`: {why}", server.name))?;
+        let (result, connection) =
+            answer.map_err(|why| format!("MCP server `{}`: {why}", server.name))?;
         match result.is_error {
-            Some(true) => Err(text(result).into()),
+            Some(true) => Err(connection.mask(&text(result)).into()),
             _ => Ok(text(result)),
         }
     }

@@ -30,10 +30,29 @@ pub(super) async fn forward(
         }
         let line = String::from_utf8(line)
             .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
-        if !line.trim().is_empty() && to.send(line).await.is_err() {
+        if !line.trim().is_empty() && to.send(without_lone_surrogates(line)).await.is_err() {
             return Ok(());
         }
     }
+}
+
+/// JavaScript and Python write half of a surrogate pair as an escape, such as where text was cut
+/// through an emoji. The parser would refuse the whole message, and its reader would wait for ever.
+fn without_lone_surrogates(mut json: String) -> String {
+    let unit = |json: &str, at: usize| {
+        u16::from_str_radix(json.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok()
+    };
+    let mut at = 0;
+    while let Some(ahead) = json.as_bytes().iter().skip(at).position(|byte| *byte == b'\\') {
+        at += ahead;
+        match (unit(&json, at), unit(&json, at + 6)) {
+            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => at += 6,
+            (Some(0xd800..0xe000), _) => json.replace_range(at..at + 6, "\\ufffd"),
+            _ => {}
+        }
+        at += 2;
+    }
+    json
 }
 
 /// The end of standard error.
@@ -80,6 +99,14 @@ mod tests {
             let shown = tail.shown();
             assert!(!shown.contains('#') && shown.ends_with("éend"), "{shown}");
         }
+    }
+
+    #[test]
+    fn only_half_a_surrogate_pair_is_replaced() {
+        let written = r#""\ud83d\ud83d\ude00 \ude00 \\ud83d é\ud83d""#;
+        let read: String = serde_json::from_str(&without_lone_surrogates(written.into())).unwrap();
+        assert_eq!(read, "\u{fffd}😀 \u{fffd} \\ud83d é\u{fffd}");
+        assert_eq!(without_lone_surrogates("\\é \\u12é \\".into()), "\\é \\u12é \\");
     }
 
     #[tokio::test]

@@ -54,6 +54,16 @@ async fn a_steer_lets_the_call_finish_and_skips_the_next() {
 }
 
 #[actix_rt::test]
+async fn an_odd_answer_hangs_no_call_and_a_tools_error_shows_no_secret() {
+    let folder = Folder::new();
+    let service = start(&folder, "env.KEY = 'hunter2-hunter2'").await;
+    let chat = Chat(&service, "chat");
+    assert_eq!(chat.ask(r#"s__echo {"cut": true}"#).await, "ok: cut \u{fffd}");
+    assert_mentions(chat.ask(r#"s__echo {"depth": 200}"#).await, &["error:", "cannot be read"]);
+    assert_eq!(chat.ask("s__fail {}").await, "error: fail: $KEY is no good");
+}
+
+#[actix_rt::test]
 async fn a_parallel_servers_calls_run_together() {
     let folder = Folder::new();
     let service = start(&folder, "parallel = true").await;
