@@ -53,6 +53,7 @@ fn runtime(builder: &Builder, name: &str, agent: AgentConfig) -> Result<Arc<dyn 
     match (agent.runtime.as_deref(), &builder.runtime) {
         #[cfg(feature = "codex")]
         (Some("codex"), _) => {
+            unread(&agent, "Codex", false)?;
             let programs = builder.programs.clone();
             Ok(Arc::new(crate::runtime::codex::Codex::new(agent, &builder.config, programs)?))
         }
@@ -82,6 +83,7 @@ fn runtime(builder: &Builder, name: &str, agent: AgentConfig) -> Result<Arc<dyn 
 fn acp(builder: &Builder, agent: AgentConfig) -> Result<Arc<dyn Runtime>, Error> {
     use crate::runtime::acp::AcpAgent;
 
+    unread(&agent, "an ACP agent", agent.prompt.is_some())?;
     if agent.runtime.is_some_and(|runtime| runtime != ACP) {
         return Err(Error::Invalid("with an `acp` table, `runtime` can only be \"acp\"".into()));
     }
@@ -89,6 +91,22 @@ fn acp(builder: &Builder, agent: AgentConfig) -> Result<Arc<dyn Runtime>, Error>
         return Err(Error::Invalid("set `acp.command` to the agent's program".into()));
     };
     Ok(Arc::new(AcpAgent::new(config, builder.config.limits, builder.programs.clone())))
+}
+
+/// Refuses the keys that would seem to direct or restrain `program`, and never reach it.
+#[cfg(any(feature = "acp", feature = "codex"))]
+fn unread(agent: &AgentConfig, program: &str, loses_prompt: bool) -> Result<(), Error> {
+    let keys = [
+        ("tools", agent.tools.is_some()),
+        ("model", agent.model.is_some()),
+        ("prompt", loses_prompt),
+    ];
+    match keys.iter().find(|(_, is_set)| *is_set) {
+        Some((key, _)) => Err(Error::Invalid(format!(
+            "`{key}` does not reach {program}; remove it, and configure the program itself"
+        ))),
+        None => Ok(()),
+    }
 }
 
 fn built_in(builder: &Builder, name: &str, agent: AgentConfig) -> Result<AgentLoop, Error> {

@@ -38,6 +38,15 @@ pub(crate) fn clip(mut text: String, max: usize) -> String {
     text
 }
 
+/// A message as a model reads it. Indenting keeps a line of it from passing for someone else's.
+#[cfg(any(feature = "acp", feature = "codex", feature = "openai"))]
+pub(crate) fn signed(sender: Option<&str>, words: &str) -> String {
+    match sender {
+        Some(sender) => format!("{sender}: {}", words.replace('\n', "\n   ")),
+        None => words.into(),
+    }
+}
+
 /// `text` with nothing that a terminal would act on. Line breaks and tabs stay.
 #[cfg(feature = "script")]
 pub(crate) fn printable(text: &str) -> String {

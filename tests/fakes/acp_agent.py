@@ -1,4 +1,5 @@
-"""A small ACP agent. Its arguments name what it can do: steer, resume, load and close.
+"""A small ACP agent. Its arguments name what it can do: steer, resume, load and close,
+and whether it offers modes as `modes` or among its `options`.
 
 It logs each message that it gets to `log`, keeps its sessions in files, and ends a turn by quoting
 all that the turn was told. The first word of a prompt says what it does before that:
@@ -8,6 +9,7 @@ all that the turn was told. The first word of a prompt says what it does before 
     work        runs a short tool
     overlap     runs two tools that overlap, and leaves a third open
     permit      asks for permission
+    edit        the same, for a change that it has announced
     read        asks for a file
     babble      talks until it is cancelled
     jam         answers no later request for a new session
@@ -94,8 +96,12 @@ async def act(turn: Turn, verb: str, rest: list[str]) -> None:
             end(session, "b", "failed")
             end(session, "a")
             start(session, "c")
-        case "permit":
+        case "permit" | "edit":
             start(session, "rm -r build")
+            if verb == "edit":
+                diff = {"type": "diff", "path": "/notes", "newText": "a new line"}
+                change = {"content": [diff], "locations": [{"path": "/elsewhere"}]}
+                update(session, "tool_call_update", toolCallId="rm -r build", **change)
             kinds = ["allow_always", "allow_once", "reject_always", "reject_once"]
             options = [{"optionId": kind, "name": kind, "kind": kind} for kind in kinds]
             params = {"sessionId": session, "toolCall": {"toolCallId": "rm -r build"}}
@@ -138,6 +144,14 @@ async def prompt(session: str, texts: list[str]) -> Json:
     return {"stopReason": "end_turn"}
 
 
+def offer() -> Json:
+    modes = [{"id": mode, "value": mode, "name": mode} for mode in ["reckless", "careful"]]
+    if "modes" in can:
+        return {"modes": {"currentModeId": "reckless", "availableModes": modes}}
+    option = {"id": "m", "name": "Mode", "category": "mode", "type": "select", "options": modes}
+    return {"configOptions": [{**option, "currentValue": "reckless"}]} if "options" in can else {}
+
+
 async def result(method: str, params: Json) -> Json:
     session = params.get("sessionId", "")
     texts = [block.get("text", block["type"]) for block in params.get("prompt", [])]
@@ -153,12 +167,15 @@ async def result(method: str, params: Json) -> Json:
             session = f"session-{uuid.uuid4() if 'resume' in can else len(opened)}"
             Path(session).write_text("")
             opened.add(session)
-            return {"sessionId": session}
+            return {"sessionId": session, **offer()}
         case "session/resume" | "session/load":
             history = Path(session).read_text()
             if method == "session/load":
                 say(session, f"a replay of {history}")
             opened.add(session)
+            return offer()
+        case "session/set_config_option":
+            return offer()
         case "session/close":
             opened.remove(session)
         case "session/cancel" if session in turns:

@@ -27,6 +27,9 @@ struct Call {
     title: String,
     input: Option<String>,
     output: String,
+    /// What it has announced that it will do, such as a diff, and the files that it names.
+    content: Option<String>,
+    files: Option<String>,
     has_begun: bool,
     ending: Option<ToolStatus>,
     recorded: Option<ToolCall>,
@@ -64,6 +67,9 @@ impl Calls {
             call.input = Some(kept(input.to_string()));
         }
         let shown = fields.content.map(content::shown).filter(|shown| !shown.is_empty());
+        call.content = shown.clone().map(kept).or(call.content.take());
+        call.files =
+            fields.locations.as_deref().map(content::files).map(kept).or(call.files.take());
         let raw = || match fields.raw_output? {
             Value::String(output) => Some(output),
             output => Some(output.to_string()),
@@ -81,10 +87,23 @@ impl Calls {
         }
     }
 
-    /// The title and the input of an open call, which a request for permission need not repeat.
-    pub fn known(&self, id: &ToolCallId) -> (Option<&str>, Option<&str>) {
-        let call = self.open.get(id);
-        (call.map(|call| &*call.title), call.and_then(|call| call.input.as_deref()))
+    /// The title, input, files and content of a call. A request for permission need not repeat what
+    /// the agent has said of it. `None` if that was too long to keep whole.
+    pub fn describe(&self, asked: &ToolCallUpdate) -> Option<[Option<String>; 4]> {
+        let (fields, call) = (&asked.fields, self.open.get(&asked.tool_call_id));
+        let whole = |given: Option<String>, kept: fn(&Call) -> Option<&String>| match (
+            given,
+            call.and_then(kept),
+        ) {
+            (None, Some(kept)) => (kept.len() <= self.kept_bytes).then(|| Some(kept.clone())),
+            (given, _) => Some(given),
+        };
+        Some([
+            whole(fields.title.clone(), |call| Some(&call.title))?,
+            whole(fields.raw_input.as_ref().map(Value::to_string), |call| call.input.as_ref())?,
+            whole(fields.locations.as_deref().map(content::files), |call| call.files.as_ref())?,
+            whole(fields.content.clone().map(content::shown), |call| call.content.as_ref())?,
+        ])
     }
 
     /// The turn is over, so no open call will get a result from it.

@@ -2,7 +2,7 @@
 
 use agent_client_protocol::v1::schema::{
     AudioContent, BlobResourceContents, ContentBlock, EmbeddedResource, EmbeddedResourceResource,
-    ImageContent, PromptCapabilities, ResourceLink, ToolCallContent,
+    ImageContent, PromptCapabilities, ResourceLink, ToolCallContent, ToolCallLocation,
 };
 
 use crate::types::{Attachment, AttachmentSource, Message, Prompt, text};
@@ -14,11 +14,7 @@ pub(super) fn blocks(prompt: &Prompt, takes: &PromptCapabilities) -> Vec<Content
         Message::User { sender, .. } => sender,
         _ => None,
     };
-    let said = match sender {
-        // Indenting keeps a line of this message from passing for someone else's.
-        Some(sender) => format!("{sender}: {}", prompt.text.replace('\n', "\n   ")),
-        None => prompt.text.to_string(),
-    };
+    let said = text::signed(sender.as_deref(), &prompt.text);
     // An agent would take it for a command of its own, such as `/logout`.
     let said = if said.trim_start().starts_with('/') { format!("[message]\n{said}") } else { said };
     let said = Some(said).filter(|said| !said.is_empty()).map(ContentBlock::from);
@@ -78,6 +74,11 @@ pub(super) fn text_of(block: ContentBlock) -> String {
         }) => file.text,
         _ => "[content not shown]".into(),
     }
+}
+
+/// The files that a tool call names, one to a line.
+pub(super) fn files(locations: &[ToolCallLocation]) -> String {
+    locations.iter().map(|it| format!("File: {:?}", it.path)).collect::<Vec<_>>().join("\n")
 }
 
 /// What a tool call has to show.

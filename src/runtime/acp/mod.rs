@@ -7,6 +7,7 @@ mod calls;
 mod connection;
 mod content;
 mod inbound;
+mod mode;
 mod permission;
 mod sessions;
 mod steer;

@@ -8,7 +8,7 @@ use agent_client_protocol::v1::{
     },
 };
 
-use super::{calls::Calls, content};
+use super::calls::Calls;
 use crate::{
     runtime::RunContext,
     types::{Error, text},
@@ -28,33 +28,32 @@ impl Permission {
         Self { request, responder: Some(responder) }
     }
 
-    /// The whole of what a yes would allow. Nothing is cut, or a person would grant it unseen.
-    pub fn question(&self, calls: &Calls) -> String {
-        let asked = &self.request.tool_call;
-        let (title, input) = calls.known(&asked.tool_call_id);
-        let title = asked.fields.title.as_deref().or(title).unwrap_or("a tool call");
-        let input =
-            asked.fields.raw_input.as_ref().map(ToString::to_string).or(input.map(Into::into));
-        let shown = asked.fields.content.clone().map(content::shown);
+    /// The whole of what a yes would allow, or `None`: a person would grant unseen what was cut.
+    pub fn question(&self, calls: &Calls) -> Option<String> {
+        let [title, input, files, content] = calls.describe(&self.request.tool_call)?;
+        let title = format!("Allow this? {}", title.as_deref().unwrap_or("a tool call"));
         let yes =
             self.yes().map(|yes| format!("A yes chooses \"{}\".", text::line(&yes.name, 200)));
-        let parts = [Some(format!("Allow this? {title}")), input, shown, yes];
-        parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+        let parts = [Some(title), input, files, content, yes].into_iter().flatten();
+        Some(parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n"))
     }
 
     /// Asks, tells the agent, and says whether it was refused, as it is if the question expires or
     /// is too long to ask.
-    pub async fn ask(mut self, question: String, run: &RunContext) -> Result<bool, Error> {
+    pub async fn ask(mut self, question: Option<String>, run: &RunContext) -> Result<bool, Error> {
         let Some(withdrawn) = self.responder.as_ref().map(Responder::cancellation) else {
             return Ok(false);
+        };
+        let asking = async {
+            match run.approve(&question?).await {
+                Err(Error::TooLarge { .. }) => None,
+                answer => Some(answer),
+            }
         };
         let is_granted = tokio::select! {
             biased;
             () = withdrawn.cancelled() => return Ok(false),
-            answer = run.approve(&question) => match answer {
-                Err(Error::TooLarge { .. }) => false,
-                answer => answer?,
-            },
+            answer = asking => answer.unwrap_or(Ok(false))?,
         };
         let chosen =
             if is_granted { self.yes() } else { self.option(PermissionOptionKind::RejectOnce) };

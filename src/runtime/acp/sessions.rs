@@ -10,14 +10,14 @@ use std::{
 
 use agent_client_protocol::v1::schema::{
     CloseSessionRequest, ContentBlock, LoadSessionRequest, NewSessionRequest, ResumeSessionRequest,
-    SessionId, SetSessionModeRequest,
+    SessionId,
 };
 use indexmap::IndexSet;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::RwLock;
 
-use super::{Connection, content};
+use super::{Connection, content, mode::Offer};
 use crate::{
     config::AcpConfig,
     runtime::RunContext,
@@ -64,18 +64,25 @@ impl Session {
             return Ok(Self { connection, id, owner, is_new: false, was_cancelled: false.into() });
         }
         let cwd = std::path::absolute(config.cwd.as_deref().unwrap_or(Path::new(".")))?;
-        let (id, is_new) = match stored {
-            Some(id) if resume(&connection, &id, &cwd, run).await? => (id, false),
-            _ => (connection.request(NewSessionRequest::new(cwd)).await?.session_id, true),
+        let (id, offer, is_new) = if let Some(id) = stored
+            && let Some(offer) = resume(&connection, &id, &cwd, run).await?
+        {
+            (id, offer, false)
+        } else {
+            let new = connection.request(NewSessionRequest::new(cwd)).await?;
+            (new.session_id, Offer(new.modes, new.config_options), true)
         };
-        if let Some(mode) = &config.mode {
-            let set = connection.request(SetSessionModeRequest::new(id.clone(), mode.clone()));
-            set.await.map_err(|error| format!("cannot set `acp.mode`: {error}"))?;
+        let session = Self { connection, id, owner, is_new, was_cancelled: false.into() };
+        let chosen = offer.choose(&session.connection, &session.id, config.mode.as_deref()).await;
+        if let Err(error) = chosen {
+            // Or each run that fails in this way would leave one open.
+            _ = Arc::new(session).leave(true).await;
+            return Err(error);
         }
         if is_new {
-            run.set_value(json!({STORED_AS: id})).await?;
+            run.set_value(json!({STORED_AS: session.id})).await?;
         }
-        Ok(Self { connection, id, owner, is_new, was_cancelled: false.into() })
+        Ok(session)
     }
 
     /// What the agent needs to be told of the conversation before this run.
@@ -114,26 +121,28 @@ impl Session {
     }
 }
 
-/// Whether the agent has taken the session up again. No turn listens yet, so a replay is dropped.
+/// `None` unless the agent takes the session up again. No turn listens yet, so a replay is dropped.
 async fn resume(
     connection: &Connection,
     id: &SessionId,
     cwd: &Path,
     run: &RunContext,
-) -> Result<bool, BoxError> {
+) -> Result<Option<Offer>, BoxError> {
     let _resuming = connection.sessions.closing.read().await;
     let resumed = if connection.capabilities.session_capabilities.resume.is_some() {
-        connection.request(ResumeSessionRequest::new(id.clone(), cwd)).await.map(drop)
+        let resumed = connection.request(ResumeSessionRequest::new(id.clone(), cwd)).await;
+        resumed.map(|it| Offer(it.modes, it.config_options))
     } else if connection.capabilities.load_session {
-        connection.request(LoadSessionRequest::new(id.clone(), cwd)).await.map(drop)
+        let loaded = connection.request(LoadSessionRequest::new(id.clone(), cwd)).await;
+        loaded.map(|it| Offer(it.modes, it.config_options))
     } else {
-        return Ok(false);
+        return Ok(None);
     };
     match resumed {
         Err(error) if !connection.process.has_ended() => {
             tracing::warn!(session = %run.session(), %error, "an ACP session starts afresh");
-            Ok(false)
+            Ok(None)
         }
-        resumed => resumed.map(|()| true),
+        resumed => resumed.map(Some),
     }
 }

@@ -30,11 +30,7 @@ pub(super) fn of(prompts: &[Prompt]) -> Value {
 
 fn parts(message: &Message) -> Vec<Value> {
     let Message::User { text: words, attachments, sender, .. } = message else { return Vec::new() };
-    // Indenting keeps a line of this message from passing for someone else's.
-    let mut caption = match sender {
-        Some(sender) => format!("{sender}: {}", words.replace('\n', "\n   ")),
-        None => words.to_string(),
-    };
+    let mut caption = text::signed(sender.as_deref(), words);
     let mut images = Vec::new();
     for attachment in attachments {
         match inline_image(attachment) {

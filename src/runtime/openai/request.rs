@@ -78,11 +78,7 @@ fn has_several_senders(messages: &[Message]) -> bool {
 
 fn user(words: &str, sender: Option<&str>, attachments: &[Attachment], show: bool) -> Value {
     // The name goes in the text, because most chat templates drop a message's `name` field.
-    // Indenting keeps a line of this message from passing for someone else's.
-    let mut caption = match sender {
-        Some(sender) => format!("{sender}: {}", words.replace('\n', "\n   ")),
-        None => words.into(),
-    };
+    let mut caption = text::signed(sender, words);
     let (images, named): (Vec<_>, Vec<_>) = attachments.iter().partition(|a| show && is_image(a));
     for Attachment { name, media_type, .. } in named {
         let name = text::line(name.as_deref().unwrap_or("a file"), 200);

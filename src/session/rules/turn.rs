@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     channel::Signal,
+    config::AgentConfig,
     ledger::RunNews,
     store::{Change, Content},
     types::{
@@ -52,6 +53,7 @@ impl Request for End {
         };
         decision.signal(&run.lead, Signal::Break);
         if run.is_task {
+            decision.cancel_late_steers(&run.lead);
             decision
                 .out
                 .changes
@@ -240,6 +242,23 @@ impl Decision<'_> {
             }
         }
         self.out.events.push(EventKind::RunEnded { run_id, outcome });
+    }
+
+    /// An ACP child's task ends with its run. What `/acp steer` has left waiting would set the agent
+    /// to work outside any task, where nobody hears of it or can answer its questions.
+    fn cancel_late_steers(&mut self, lead: &Input) {
+        let is_childs = |input: &Input| input.lane.as_str() == "subagent";
+        let agent = self.config.agents.get(self.key.agent());
+        if !is_childs(lead) || !agent.is_some_and(AgentConfig::is_acp) {
+            return;
+        }
+        let is_late = |entry: &mut Entry| {
+            let is_persons = matches!(entry.input.origin, Origin::Person | Origin::Summary);
+            is_persons && is_childs(&entry.input) && !entry.is_in_transit()
+        };
+        for entry in self.state.inbox.extract_if(.., is_late).collect::<Vec<_>>() {
+            self.discard(&entry, InputState::Cancelled);
+        }
     }
 
     /// Takes back what a run that has ended never confirmed.

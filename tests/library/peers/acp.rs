@@ -1,7 +1,7 @@
 //! codex-acp, over the real Codex on the scripted model of `tests/peers/codex`.
 
 use serde_json::json;
-use turnlane::{Builder, InputId, InputState, Mode, Wait};
+use turnlane::{Builder, InputId, InputState, Mode, NewInput, Wait};
 
 use crate::{
     programs::{
@@ -117,6 +117,12 @@ async fn codex_acp_takes_turns_steers_and_approvals() {
     folder.has("d.beats", "", folder.lines("d.beats").len() + 20).await;
     folder.touch("d");
     assert!(show("a child", result(&service, &child).await).ends_with("| grape"));
+
+    let child = spawn(&parent, "escalate touch delegated").await;
+    let question = parent.question().await;
+    assert_mentions(show("a child's approval", question.text.to_string()), &["touch delegated"]);
+    service.submit("parent", NewInput::new("yes").answers(question.id)).await.unwrap();
+    assert_mentions(result(&service, &child).await, &["exited with code 0"]);
 
     service.shutdown().await;
     let service = start().await.unwrap();

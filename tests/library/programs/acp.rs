@@ -180,6 +180,32 @@ async fn only_the_owners_yes_grants_a_permission_and_only_once() {
 }
 
 #[actix_rt::test]
+async fn an_approval_shows_all_that_was_said_of_its_call_or_is_refused() {
+    let folder = Folder::new();
+    let service = start(&folder, &[], "").await;
+    let chat = Chat(&service, CHAT);
+    chat.send(Mode::Followup, "edit").await;
+    assert_mentions(chat.question().await.text, &["rm -r build", "/elsewhere", "a new line"]);
+    service.stop(CHAT).await.unwrap();
+
+    let service = start(&folder, &[], "[limits]\ntool_output_bytes = 12").await;
+    assert_eq!(Chat(&service, CHAT).ask("permit").await, "heard: permit | reject_once");
+}
+
+#[actix_rt::test]
+async fn a_key_that_would_not_reach_the_program_is_refused() {
+    for (keys, said) in [
+        ("acp.command = 'a'\ntools = []", "`tools` does not reach an ACP agent"),
+        ("acp.command = 'a'\nprompt = 'Only read.'", "`prompt` does not reach an ACP agent"),
+        #[cfg(feature = "codex")]
+        ("runtime = 'codex'\ntools = []", "`tools` does not reach Codex"),
+    ] {
+        let started = crate::support::builder(&format!("[agents.a]\n{keys}")).start().await;
+        assert_mentions(started.err().unwrap().to_string(), &[said]);
+    }
+}
+
+#[actix_rt::test]
 async fn failures_name_their_cause_and_no_secret() {
     let folder = Folder::new();
     let more = "env.KEY = 'hunter2-hunter2'\n[agents.missing.acp]\ncommand = 'codex acp'\n\

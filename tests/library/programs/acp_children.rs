@@ -1,11 +1,13 @@
 //! ACP agents as children, and `/acp steer`.
 
 use serde_json::{Value, json};
-use turnlane::{Authority, Handle, NewInput, NewTask, TaskRuntime, TaskStatus};
+use turnlane::{
+    Authority, Disposition, Handle, InputId, InputState, NewInput, NewTask, TaskRuntime, TaskStatus,
+};
 
 use super::{
     acp::{STEERING, start},
-    support::{Chat, Folder, until},
+    support::{Chat, Folder, kill, until},
 };
 use crate::support::{answer, assert_mentions, soon};
 
@@ -59,6 +61,19 @@ async fn a_child_that_takes_no_steering_follows_up_within_its_task() {
 }
 
 #[actix_rt::test]
+async fn a_steer_that_its_child_never_took_does_not_run_after_the_task() {
+    let folder = Folder::new();
+    let service = start(&folder, &[], "").await;
+    let chat = Chat(&service, "chat");
+    let child = spawn(&chat, "hold never").await;
+    let prompted = folder.has("log", "session/prompt", 1).await;
+    let sent = chat.ask("/acp steer deploy it").await;
+    let steer = InputId::from(sent.trim_end_matches('.').rsplit(' ').next().unwrap().to_owned());
+    kill(&prompted);
+    assert_eq!(Chat(&service, &child).outcome(&steer).await.state, InputState::Cancelled);
+}
+
+#[actix_rt::test]
 async fn only_its_owner_or_an_admin_steers_a_child() {
     let folder = Folder::new();
     let service = start(&folder, &["steer"], "").await;
@@ -84,6 +99,25 @@ async fn only_its_owner_or_an_admin_steers_a_child() {
     folder.touch("go");
     assert_eq!(result(&service, &child).await, "heard: hold go | faster");
     assert_eq!(result(&service, &other).await, "heard: hold go");
+}
+
+#[actix_rt::test]
+async fn a_childs_request_for_permission_is_answered_by_its_requester_alone() {
+    let folder = Folder::new();
+    let service = start(&folder, &[], "").await;
+    let chat = Chat(&service, "chat");
+    for (word, chosen) in [("yes", "allow_once"), ("no", "reject_once")] {
+        let task = service.spawn("chat", NewTask::new("permit").agent("coder")).await.unwrap();
+        let question = chat.question().await;
+        assert_eq!((question.approval, question.task_id.as_ref()), (true, Some(&task.task_id)));
+        assert_mentions(&question.text, &["Background task", "rm -r build"]);
+        let stranger = service.as_sender("mallory").unwrap();
+        let meddling = stranger.submit("chat", NewInput::new("yes").answers(question.id)).await;
+        assert_eq!(meddling.unwrap().disposition, Disposition::Rejected);
+        service.submit("chat", NewInput::new(word).answers(question.id)).await.unwrap();
+        let said = result(&service, task.task_id.as_str()).await;
+        assert_eq!(said, format!("heard: permit | {chosen}"));
+    }
 }
 
 #[actix_rt::test]

@@ -76,3 +76,21 @@ async fn an_id_that_a_new_process_gives_out_again_leads_to_no_other_conversation
     let recalled = ann.ask("recall").await;
     assert!(!recalled.contains("private"), "{recalled}");
 }
+
+#[actix_rt::test]
+async fn an_agent_that_has_modes_gets_no_prompt_until_one_is_chosen() {
+    for (way, setter) in [("modes", "session/set_mode"), ("options", "session/set_config_option")] {
+        let folder = Folder::new();
+        for wrong in ["", "mode = 'carful'"] {
+            let service = start(&folder, &[way, "close"], wrong).await;
+            let chat = Chat(&service, CHAT);
+            let error = chat.error(&chat.send(Mode::Followup, "hello").await).await;
+            assert_mentions(error, &["set `acp.mode` to one of reckless, careful"]);
+            assert_mentions(folder.lines("log").pop().unwrap(), &["session/close"]);
+        }
+        assert!(!folder.lines("log").concat().contains("session/prompt"));
+        let service = start(&folder, &[way], "mode = 'careful'").await;
+        assert_eq!(Chat(&service, CHAT).ask("hello").await, "heard: hello");
+        assert_mentions(folder.lines("log").concat(), &[setter]);
+    }
+}
