@@ -118,10 +118,12 @@ async fn codex_acp_takes_turns_steers_and_approvals() {
     folder.touch("d");
     assert!(show("a child", result(&service, &child).await).ends_with("| grape"));
 
+    // The first child's result may still be on its way into its parent's turn.
+    let parent = Chat(&service, "another");
     let child = spawn(&parent, "escalate touch delegated").await;
     let question = parent.question().await;
     assert_mentions(show("a child's approval", question.text.to_string()), &["touch delegated"]);
-    service.submit("parent", NewInput::new("yes").answers(question.id)).await.unwrap();
+    service.submit(parent.1, NewInput::new("yes").answers(question.id)).await.unwrap();
     assert_mentions(result(&service, &child).await, &["exited with code 0"]);
 
     service.shutdown().await;
