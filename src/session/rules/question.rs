@@ -82,7 +82,7 @@ impl Decision<'_> {
         let input = &arrival.input;
         let run = self.state.run.as_ref();
         let standings = run.iter().flat_map(|run| {
-            run.questions.iter().map(|open| (open, standing(input, &run.lead, open)))
+            run.questions.iter().map(|open| (open, standing(arrival, &run.lead, open)))
         });
         // The conversation goes on while a task waits, so other talk is not taken for a refusal.
         let may_be_meant = |it: &&Forwarded| match arrival.intent {
@@ -94,7 +94,7 @@ impl Decision<'_> {
         };
         let forwarded = self.state.forwarded.iter().filter(may_be_meant);
         let standings =
-            standings.chain(forwarded.map(|it| (&it.open, standing(input, &it.asker, &it.open))));
+            standings.chain(forwarded.map(|it| (&it.open, standing(arrival, &it.asker, &it.open))));
         let found = match arrival.intent {
             Intent::Answer(id) => standings.into_iter().find(|(open, _)| open.question.id == id),
             Intent::Plain => {
@@ -141,11 +141,15 @@ impl Decision<'_> {
     }
 }
 
-fn standing(answer: &Input, asker: &Input, open: &OpenQuestion) -> Standing {
+fn standing(arrival: &Arrival, asker: &Input, open: &OpenQuestion) -> Standing {
+    let answer = &arrival.input;
     let is_owner = answer.caller.owner == asker.caller.owner;
+    let controls = answer.caller.controls(&asker.caller.owner);
+    // An admin's other talk in the conversation is not taken for an answer.
+    let steps_in = controls && matches!(arrival.intent, Intent::Answer(_));
     let may = match open.question.approval {
-        true => answer.caller.controls(&asker.caller.owner),
-        false => is_owner || answer.is_compatible(asker),
+        true => controls,
+        false => is_owner || steps_in || answer.is_compatible(asker),
     };
     if answer.route != asker.route {
         Standing::Bystander("the question was asked in another conversation")
