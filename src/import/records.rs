@@ -73,6 +73,7 @@ impl Translator<'_> {
             requester_session_key: owner.clone(),
             requester_agent_id: owner.agent().into(),
             owner_key: owner,
+            owner: importer().owner,
             scope_kind: "session".into(),
             child_session_key: child,
             parent_flow_id: self.text("parent_flow_id").as_deref().map(Into::into),

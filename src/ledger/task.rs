@@ -144,6 +144,7 @@ impl Task {
             source_id: source,
             requester_session_key: session.clone(),
             owner_key: session.clone(),
+            owner: requester.caller.owner.clone(),
             scope_kind: "session".into(),
             agent_id: child.as_ref().unwrap_or(&session).agent().into(),
             requester_agent_id: session.agent().into(),

@@ -241,6 +241,8 @@ impl RunContext {
             run_id: self.id(),
             text: text.into(),
             approval,
+            owner: self.input().caller.owner.clone(),
+            route: self.input().route.clone().into(),
             task_id: None,
         };
         let withdraw = Withdraw(self, question.id);

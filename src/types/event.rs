@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    InputId, InputStatus, LaneName, QuestionId, RunId, RunOutcome, SessionKey, TaskId, TaskRecord,
-    ToolStatus, names::named_enum,
+    InputId, InputStatus, LaneName, Owner, QuestionId, Route, RunId, RunOutcome, SessionKey,
+    TaskId, TaskRecord, ToolStatus, names::named_enum,
 };
 
 /// Something that happened in a session.
@@ -161,6 +161,10 @@ pub struct Question {
     pub text: Arc<str>,
     /// Whether it asks for an approval, which only the run's owner or an admin can give.
     pub approval: bool,
+    /// The run's owner.
+    pub owner: Owner,
+    /// The conversation that it is asked in. An answer must come on the same route.
+    pub route: Arc<Route>,
     /// The background task that asks, if this is its requester's session.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task_id: Option<TaskId>,

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{FlowId, Question, RunId, SessionKey, TaskId, names::named_enum};
+use super::{FlowId, Owner, Question, RunId, SessionKey, TaskId, names::named_enum};
 
 named_enum! {
     /// What does a task's work.
@@ -119,6 +119,8 @@ pub struct TaskRecord {
     pub requester_session_key: SessionKey,
     /// The session that it is listed under, which is the requester's.
     pub owner_key: SessionKey,
+    /// Who may change it, besides an admin.
+    pub owner: Owner,
     /// What owns it, which is always `session`.
     pub scope_kind: Arc<str>,
     /// The session that its work runs in.

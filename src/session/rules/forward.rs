@@ -38,7 +38,9 @@ impl Request for Forward {
             Self::Asked(forwarded) => {
                 let mut asker = (*forwarded.asker).clone();
                 decision.state.profile.complete(&asker.caller.owner, &mut asker.route);
-                let forwarded = Forwarded { asker: Arc::new(asker), ..(**forwarded).clone() };
+                let mut forwarded = (**forwarded).clone();
+                forwarded.open.question.route = asker.route.clone().into();
+                forwarded.asker = Arc::new(asker);
                 decision.state.forwarded.push(forwarded);
             }
             Self::Closed(id) => decision.close_forwarded(*id),
