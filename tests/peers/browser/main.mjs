@@ -2,8 +2,10 @@
 
 import "./signin.mjs";
 import "./queue.mjs";
+import "./questions.mjs";
 import "./tasks.mjs";
 import "./recovery.mjs";
+import "./tabs.mjs";
 import "./text.mjs";
 import "./scale.mjs";
 import "./tour.mjs";

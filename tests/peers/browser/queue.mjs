@@ -1,7 +1,7 @@
 // Steering, and the inputs that wait.
 
 import assert from "node:assert/strict";
-import { gone, press, scene, sees, type } from "./stage.mjs";
+import { press, scene, sees, type } from "./stage.mjs";
 
 scene("a steer lets the running tool finish and skips the rest", async (stage) => {
     const page = await stage.open();
@@ -97,26 +97,3 @@ scene(
     },
     "queue.cap = 1",
 );
-
-scene("a question is answered, by keyboard alone", async (stage) => {
-    const page = await stage.open();
-    const tabTo = async (selector, key = "Tab") => {
-        const isThere = () => page.evaluate((it) => document.activeElement.matches(it), selector);
-        for (let presses = 0; !(await isThere()); presses++) {
-            assert.ok(presses < 40, `the keyboard does not reach ${selector}`);
-            await page.keyboard.press(key);
-        }
-    };
-    await tabTo("#message");
-    await page.keyboard.type("deploy\n");
-    (await stage.puppets.turn("deploy")).end(["ask_user", { question: "Which region?" }]);
-    await sees(page, ".question", "Which region?");
-    await tabTo(".question input", "Shift+Tab");
-    await page.keyboard.type("Oslo\n");
-    await gone(page, ".question");
-    (await stage.puppets.turn("Oslo")).say("Deployed.").end();
-    await sees(page, ".said", "Oslo", "Answered");
-    await tabTo("a[href='#/lanes']", "Shift+Tab");
-    await page.keyboard.press("Enter");
-    await sees(page, "h1", "Lanes");
-});

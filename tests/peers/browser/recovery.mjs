@@ -54,10 +54,12 @@ scene(
     async (stage) => {
         const page = await stage.open();
         stage.expectedFailures = /net::ERR_FAILED|status of 413/;
-        await page.route("**/messages", async (route) => {
-            if (route.request().postData().includes("arrives")) await route.fetch();
-            await route.abort();
-        });
+        const loseAnswers = () =>
+            page.route("**/messages", async (route) => {
+                if (route.request().postData().includes("arrives")) await route.fetch();
+                await route.abort();
+            });
+        await loseAnswers();
         await type(page, "echo arrives");
         await sees(page, ".said", "echo arrives", "Answered");
         await type(page, "echo held up");
@@ -68,6 +70,22 @@ scene(
         await sees(page, ".said", "echo held up", "Answered");
         assert.deepEqual(await stage.said("main"), ["echo arrives", "echo held up"]);
         assert.equal(await page.locator(".said").count(), 2);
+
+        // After ten minutes, only the one that did not arrive waits for a word.
+        await loseAnswers();
+        await type(page, "echo arrives too");
+        await sees(page, ".said", "echo arrives too", "Answered");
+        await type(page, "echo old");
+        await sees(page, ".said", "echo old");
+        await page.evaluate(() => {
+            const later = Date.now() + 11 * 60_000;
+            Date.now = () => later;
+        });
+        const old = await sees(page, ".said", "echo old", "Not sent");
+        await page.unrouteAll({ behavior: "wait" });
+        await press(old, "Retry");
+        await sees(page, ".said", "echo old", "Answered");
+        await gone(page, ".sessions .badge");
 
         const long = "too long ".repeat(20);
         await type(page, long);

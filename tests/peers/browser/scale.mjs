@@ -54,6 +54,22 @@ scene("10,000 messages and 100,000 tasks are loaded a page at a time", async (st
         "message 9802",
     );
     assert.equal(await page.locator(".said, .reply").count(), 202);
+    // A reader who has scrolled back keeps more loaded, and not without end. This one is not drawn.
+    const kept = await page.evaluate(async () => {
+        const { Conversation } = await import("/page/state/conversation.js");
+        const { call } = await import("/page/state/api.js");
+        const read = async (conversation, version = conversation.version) => {
+            while (conversation.version === version) await new Promise(requestAnimationFrame);
+        };
+        const long = Object.assign(new Conversation("agent:main:long"), { isAtEnd: false });
+        await read(long);
+        while (long.entries.length < 2000) await long.loadEarlier();
+        await call("POST", "sessions/long/messages?wait=true", { body: { text: "echo more" } });
+        long.hear({ type: "run.ended" });
+        await read(long);
+        return long.entries.length;
+    });
+    assert.ok(kept > 1000 && kept <= 2000, `${kept} entries are kept`);
     await step("open the tasks page", () => go(page, "#/tasks"), "td", "task 100000");
     await sees(page, ".tile", "100,001");
     await step(

@@ -10,6 +10,7 @@ scene("a link signs in once, and a pasted token is not kept", async (stage) => {
     const first = await stage.visit(link);
     await sees(first, ".account", "admin");
     assert.ok(!first.url().includes("code"));
+    await sees(first, "#message:focus");
 
     stage.expectedFailures = /status of 401/;
     const second = await stage.visit(link);
@@ -30,7 +31,7 @@ scene("a link signs in once, and a pasted token is not kept", async (stage) => {
     await sees(first, "h1", "Sign in");
 });
 
-scene("a read-only token sees what waits, and no control", async (stage) => {
+scene("a token sees what waits, and no control that it cannot use", async (stage) => {
     await stage.send("main", "work");
     (await stage.puppets.turn("work")).end(["ask_user", { question: "Which region?" }]);
     await stage.send("main", "/queue followup later");
@@ -52,6 +53,24 @@ scene("a read-only token sees what waits, and no control", async (stage) => {
     await go(page, `#/flows?flow=${parentFlowId}`);
     await sees(page, ".detail", "Revision");
     assert.deepEqual(await controls(), ["Refresh", "Status", "Close"]);
+
+    // A writer may stop its own work, and nobody else's.
+    await stage.api("POST sessions/main/tasks", { input: { text: "own" } }, "writer");
+    const writer = await stage.open("writer");
+    const stops = () =>
+        writer
+            .locator("main .danger")
+            .evaluateAll((all) => all.map((it) => it.ariaLabel ?? it.textContent.trim()));
+    await sees(writer, ".queue li", "later");
+    await sees(writer, ".rail li", "digger");
+    await sees(writer, ".rail li", "own");
+    assert.deepEqual(await stops(), ["Stop own"]);
+    await type(writer, "mine");
+    await sees(writer, ".queue li", "mine");
+    assert.deepEqual(await stops(), ["Stop", "Stop own"]);
+    await go(writer, `#/flows?flow=${parentFlowId}`);
+    await sees(writer, ".detail", "Revision");
+    assert.deepEqual(await stops(), []);
 });
 
 scene("a confined token starts in a session of its own, and sees no other", async (stage) => {

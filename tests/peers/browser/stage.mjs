@@ -127,9 +127,9 @@ class Stage {
     }
 
     /** `route` is a method and a path under `/v1`. */
-    async api(route, body) {
+    async api(route, body, who = "admin") {
         const [method, path] = route.split(" ");
-        const headers = { authorization: `Bearer ${SECRETS.admin}` };
+        const headers = { authorization: `Bearer ${SECRETS[who]}` };
         const request = { method, headers, body: JSON.stringify(body) };
         const response = await fetch(`http://${this.address}/v1/${path}`, request);
         const text = await response.text();
@@ -164,6 +164,17 @@ class Stage {
         });
         this.contexts.push(context);
         context.setDefaultTimeout(Number(process.env.PATIENCE_MS ?? 60_000));
+        return this.#tab(context, url);
+    }
+
+    /** Another tab of the same browser, at the same address. */
+    async beside(page) {
+        const tab = await this.#tab(page.context(), page.url());
+        await tab.getByRole("region", { name: "Transcript" }).waitFor();
+        return tab;
+    }
+
+    async #tab(context, url) {
         const page = await context.newPage();
         page.on("pageerror", (error) => this.faults.push(error.stack));
         page.on("dialog", (dialog) => this.faults.push(`a dialog: ${dialog.message()}`));
@@ -203,6 +214,17 @@ export const gone = (page, selector) =>
 export const press = (within, name) => within.getByRole("button", { name, exact: true }).click();
 
 export const go = (page, hash) => page.evaluate((to) => location.assign(to), hash);
+
+/** A headless browser hides no tab, so this tells the page that it has. */
+export const hide = (page, value) =>
+    page.evaluate((value) => {
+        Object.defineProperty(document, "hidden", { value, configurable: true });
+        document.dispatchEvent(new Event("visibilitychange"));
+    }, value);
+
+/** Waits until the box to write in has just this text. */
+export const holds = (page, text) =>
+    page.waitForFunction((text) => document.querySelector("#message")?.value === text, text);
 
 export async function type(page, text, mode) {
     if (mode) await page.getByLabel("This message").selectOption(mode);

@@ -1,7 +1,7 @@
 // Text from people, models and tools stays text.
 
 import assert from "node:assert/strict";
-import { go, scene, sees, type } from "./stage.mjs";
+import { go, press, scene, sees, type } from "./stage.mjs";
 
 const MARKUP = `<img src=x onerror=alert(1)><script>alert(2)</script><b id="planted">bold</b>`;
 
@@ -48,6 +48,10 @@ scene("hostile markup stays text in every view", async (stage) => {
         .evaluateAll((all) => all.map((a) => a.href));
     assert.deepEqual(targets, [`${stage.puppetsUrl}/pixel.png`, `${stage.puppetsUrl}/page`]);
     await isInert();
+
+    await stage.send(session, "dots", { id: "..", sender: "ann" });
+    await press(await sees(page, ".queue li", "dots"), "Cancel");
+    await sees(page, ".notice", "cannot name");
 
     await page.locator(".rail .name").click();
     await sees(page, ".detail h2", MARKUP);

@@ -132,5 +132,5 @@ scene(
         assert.deepEqual(found, []);
     },
     `lanes.main = 2
-    watchdog = { interval = "1s", warn_after = "${SCREENSHOTS ? 25 : 1}s" }`,
+    watchdog = { interval = "1s", warn_after = "${SCREENSHOTS ? 32 : 1}s" }`,
 );

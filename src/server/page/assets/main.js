@@ -2,11 +2,13 @@
 
 import { render } from "./lib.js";
 import { identify, may } from "./state/account.js";
+import { notify } from "./state/actions.js";
+import { keepTrackOf } from "./state/conversation.js";
 import { follow } from "./state/events.js";
 import { drawWith, redraw } from "./state/frame.js";
 import { openOutbox } from "./state/outbox.js";
 import { dropUnshown, refresh } from "./state/queries.js";
-import { route } from "./state/route.js";
+import { nameOf, route } from "./state/route.js";
 import { shownIn } from "./views/chat.js";
 import { arrive, page } from "./views/shell.js";
 
@@ -19,8 +21,15 @@ addEventListener("hashchange", () =>
 );
 
 await identify();
-redraw();
-openOutbox(({ session, body }, receipt) => shownIn(session)?.acknowledge(body.text, receipt));
+arrive();
+openOutbox(({ session, body }, receipt) => {
+    const shown = shownIn(session);
+    if (shown) return shown.acknowledge(body, receipt);
+    keepTrackOf(session, receipt.id);
+    if (receipt.state === "rejected") {
+        notify(`A message to ${nameOf(session)} was rejected: ${receipt.error}.`);
+    }
+});
 
 // Durations on the screen move on. No event tells of a slot that changes hands, so the lanes are
 // read again for as long as they are in view.

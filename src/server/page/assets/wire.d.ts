@@ -15,6 +15,15 @@ interface Me {
     agents: string[];
 }
 
+interface Owner {
+    principal: string;
+    sender?: string;
+}
+
+interface ChannelRoute {
+    channel?: string;
+}
+
 interface InputStatus {
     id: string;
     state: string;
@@ -45,7 +54,8 @@ interface InputRecord extends InputStatus {
         attachments?: Attachment[];
         origin: string;
         lane: string;
-        caller: { owner: { principal: string; sender?: string } };
+        route?: ChannelRoute;
+        caller: { owner: Owner };
     };
 }
 
@@ -89,6 +99,8 @@ interface Question {
     id: string;
     text: string;
     approval: boolean;
+    owner: Owner;
+    route: ChannelRoute;
     taskId?: string;
 }
 
@@ -132,6 +144,7 @@ interface Task {
     label?: string;
     task: string;
     agentId: string;
+    owner: Owner;
     requesterSessionKey: string;
     childSessionKey?: string;
     parentFlowId?: string;
@@ -139,6 +152,7 @@ interface Task {
     deliveryError?: string;
     notifyPolicy: string;
     progressSummary?: string;
+    questions?: Question[];
     terminalSummary?: string;
     error?: string;
     createdAt: number;
@@ -151,6 +165,7 @@ interface Flow {
     flowId: string;
     syncMode: string;
     ownerKey: string;
+    owner: Owner;
     status: string;
     goal: string;
     revision: number;

@@ -2,7 +2,7 @@
 
 import { call, credential, get, messageOf, Refusal } from "./api.js";
 import { redraw, sleep } from "./frame.js";
-import { keysUnder, remember } from "./storage.js";
+import { keysUnder, remember, watch } from "./storage.js";
 
 export const account = {
     /** @type {Me | undefined} */
@@ -25,14 +25,16 @@ export function homes() {
     return all.toSorted((a, b) => rank(a) - rank(b));
 }
 
-/** An owner may change its own inputs, and an admin anyone's. @param {InputRecord} record */
-export function controls({ input }) {
-    const { principal, sender } = input.caller.owner;
-    return may("admin") || (may("write") && principal === account.me?.principal && !sender);
-}
+/** @param {Owner} owner */
+export const isMine = ({ principal, sender }) => principal === account.me?.principal && !sender;
+
+/** An owner may change its own work, and an admin anyone's. @param {{ owner: Owner }} work */
+export const controls = ({ owner }) => may("admin") || (may("write") && isMine(owner));
 
 /** Resolves once someone is signed in. If nobody is, a sign-in loads the page afresh. */
 export async function identify() {
+    // A browser's tabs sign in and out together.
+    watch("pass", () => location.reload());
     let code = takeCode();
     while (!account.me) {
         try {

@@ -44,6 +44,8 @@ export function withParams(route, params) {
  * @param {string} method @param {string} route under `/v1` @param {Options} options
  */
 export async function request(method, route, { body, signal, secret = credential.secret }) {
+    // The browser would resolve it, and cancelling the input `..` would name its session.
+    if (/\/\.\.?(\/|$)/.test(route)) throw new Refusal(400, "A browser cannot name the id . or ..");
     const response = await fetch(`v1/${route}`, {
         method,
         cache: "no-store",

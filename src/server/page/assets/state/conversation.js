@@ -7,15 +7,30 @@ import { get, isPassing, messageOf, path } from "./api.js";
 import { Refresher, redraw } from "./frame.js";
 import { recall, remember } from "./storage.js";
 
+/** @typedef {import("./outbox.js").Body} Body */
+
 const PAGE = 100;
-/** While the end is being followed, no more entries than this stay loaded. */
+/** How many entries stay loaded as new ones come: while the end is followed, and otherwise. */
 const MOST_ENTRIES = 400;
+const MOST_WHILE_READING = 2000;
 const MOST_ASIDES = 30;
 const LONGEST_PREVIEW = 1 << 20;
 const OPEN = ["queued", "steering", "interrupted"];
 
 const encoder = new TextEncoder();
 const bytesOf = (/** @type {string} */ text) => encoder.encode(text).length;
+
+/**
+ * No list has the inputs that ended outside a transcript, so the browser keeps the ids of those
+ * that have or yet may.
+ * @param {string} session @param {string[]} ids
+ */
+const keep = (session, ids) =>
+    remember(`asides ${session}`, ids.length ? ids.slice(-2 * MOST_ASIDES) : undefined);
+
+/** For a message to a session that is not on the screen. @param {string} session @param {string} id */
+export const keepTrackOf = (session, id) =>
+    keep(session, [...(recall(`asides ${session}`) ?? []), id]);
 
 export class Conversation {
     /** @type {SessionView | undefined} */
@@ -26,9 +41,11 @@ export class Conversation {
     earlier = null;
     /** @type {Map<string, InputRecord>} the inputs that have not ended */
     open = new Map();
+    /** @type {InputRecord[]} those that the run has */
+    consumed = [];
     /** @type {Map<string, InputRecord>} those that are in no entry: commands, answers, removals */
     asides = new Map();
-    /** @type {Map<string, { text: string, receipt: Receipt }>} acknowledged, and not yet read back */
+    /** @type {Map<string, { body: Body, receipt: Receipt }>} acknowledged, and not yet read back */
     fresh = new Map();
     /** @type {Map<string, InputStatus>} the latest events, which are ahead of anything read */
     heard = new Map();
@@ -66,6 +83,10 @@ export class Conversation {
     /** Reads everything again, after a time without events. */
     catchUp() {
         for (const id of [...this.open.keys(), ...this.asides.keys()]) this.#unplaced.add(id);
+        for (const entry of this.entries) {
+            const status = entry.role === "user" && this.heard.get(entry.inputs[0] ?? "");
+            if (status) entry.statuses = [status];
+        }
         this.heard.clear();
         this.#hadGap = this.#inputsChanged = true;
         this.#refresher.ask();
@@ -89,9 +110,10 @@ export class Conversation {
         this.#refresher.ask();
     }
 
-    /** @param {string} text @param {Receipt} receipt */
-    acknowledge(text, receipt) {
-        this.fresh.set(receipt.id, { text, receipt });
+    /** @param {Body} body @param {Receipt} receipt */
+    acknowledge(body, receipt) {
+        this.fresh.set(receipt.id, { body, receipt });
+        keepTrackOf(this.key, receipt.id);
         this.#unplaced.add(receipt.id);
         this.#inputsChanged = true;
         this.#refresher.ask();
@@ -124,13 +146,15 @@ export class Conversation {
         try {
             /** @type {SessionView} */
             const view = await get(path`sessions/${this.key}`);
-            const [end, open] = await Promise.all([
+            const [end, { open, consumed }] = await Promise.all([
                 this.#readEnd(view.lastEntry, hadGap),
-                inputsChanged ? this.#readOpen() : this.open,
+                inputsChanged ? this.#readOpen() : this,
+                hadGap && this.#readUnsettled(),
             ]);
             const asides = await this.#readAsides(unplaced, view, end.items, open);
             this.#join(end);
             this.#adopt(view, open, asides);
+            this.consumed = consumed;
             for (const id of unplaced) this.fresh.delete(id);
             this.error = "";
         } catch (error) {
@@ -165,7 +189,25 @@ export class Conversation {
         /** @type {Paged<InputRecord>} */
         const { items } = await get("inputs", { session: this.key, limit: 1000 });
         const waiting = items.filter(({ state }) => OPEN.includes(state)).reverse();
-        return new Map(waiting.map((record) => [record.id, record]));
+        const consumed = items.filter(({ state }) => state === "consumed");
+        return { open: new Map(waiting.map((record) => [record.id, record])), consumed };
+    }
+
+    /** @param {string} id @returns {Promise<InputRecord | undefined>} nothing if it has been pruned */
+    #readInput(id) {
+        return get(path`sessions/${this.key}/inputs/${id}`).catch((error) => {
+            if (isPassing(error)) throw error;
+        });
+    }
+
+    /** A message that was being worked on may have ended unheard, further back than one page. */
+    async #readUnsettled() {
+        for (const entry of this.entries.filter((it) => it.role === "user")) {
+            const status = entry.statuses?.[0];
+            if (!status || ![...OPEN, "consumed"].includes(status.state)) continue;
+            const record = await this.#readInput(status.id);
+            entry.statuses = record && [record];
+        }
     }
 
     /**
@@ -177,22 +219,22 @@ export class Conversation {
             it.role === "user" ? it.inputs : [],
         );
         const placed = new Set([...said, ...view.waiting.map(({ id }) => id), ...open.keys()]);
-        const read = (/** @type {string} */ id) =>
-            get(path`sessions/${this.key}/inputs/${id}`).catch((error) => {
-                if (isPassing(error)) throw error;
-            });
         const others = ids.filter((id) => !placed.has(id)).slice(-MOST_ASIDES);
-        const records = await Promise.all(others.map(read));
-        return records.filter((it) => it?.input.origin === "person" && !OPEN.includes(it.state));
+        const records = await Promise.all(others.map((id) => this.#readInput(id)));
+        return records.flatMap((it) =>
+            it?.input.origin === "person" && !OPEN.includes(it.state) ? it : [],
+        );
     }
 
     /** Puts the end after the loaded entries, or in their place if there is a hole between. @param {Paged<Entry>} end */
     #join({ items, next }) {
         const kept = this.entries.findLastIndex(({ id }) => id === next) + 1;
+        const hasGrown = kept + items.length > this.entries.length;
         if (!kept) this.earlier = next;
         this.entries = [...this.entries.slice(0, kept), ...items];
-        if (this.isAtEnd && this.entries.length > MOST_ENTRIES) {
-            const gone = this.entries.splice(0, this.entries.length - MOST_ENTRIES + PAGE);
+        const most = this.isAtEnd ? MOST_ENTRIES : MOST_WHILE_READING;
+        if (this.entries.length > most && (this.isAtEnd || hasGrown)) {
+            const gone = this.entries.splice(0, this.entries.length - most + PAGE);
             this.earlier = gone.at(-1)?.id ?? null;
         }
     }
@@ -206,8 +248,10 @@ export class Conversation {
         }
         for (const record of asides) this.asides.set(record.id, record);
         this.asides = new Map([...this.asides].slice(-MOST_ASIDES));
-        this.heard = new Map([...this.heard].slice(-4 * MOST_ENTRIES));
-        remember(`asides ${this.key}`, this.asides.size ? [...this.asides.keys()] : undefined);
+        this.heard = new Map([...this.heard].slice(-2 * MOST_WHILE_READING));
+        if (!this.#isClosed) {
+            keep(this.key, [...this.asides.keys(), ...open.keys(), ...this.#unplaced]);
+        }
 
         const text = view.preview?.text ?? "";
         if (!text.startsWith(this.preview.text)) this.preview = new StreamedMarkdown();

@@ -5,14 +5,14 @@ import { account } from "./account.js";
 import { notify } from "./actions.js";
 import { call, isPassing, messageOf, path } from "./api.js";
 import { Refresher, redraw } from "./frame.js";
-import { keysUnder, recall, remember } from "./storage.js";
+import { keysUnder, recall, remember, watch } from "./storage.js";
 
 /** An older message may no longer be wanted, so it waits for the person's word. */
 const STALE_MS = 10 * 60_000;
 const RETRY_MS = 1000;
 
 /**
- * @typedef {{ id: string, text: string, mode?: Mode, answers?: string }} Body
+ * @typedef {{ id: string, text: string, mode?: Mode, answers?: string, route?: ChannelRoute }} Body
  * @typedef {{ session: string, body: Body, at: number, delay?: string, refusal?: string }} Letter
  */
 
@@ -27,15 +27,29 @@ let nextTry;
 const sender = new Refresher(flush, 0);
 const shelf = () => `outbox ${JSON.stringify(account.me?.principal)} `;
 
-/** Takes up what an earlier visit left. @param {typeof acknowledged} listener */
+/** Takes up what an earlier visit left, and keeps in step with other tabs. @param {typeof acknowledged} listener */
 export function openOutbox(listener) {
     acknowledged = listener;
     outbox.push(...keysUnder(shelf()).flatMap((key) => recall(key) ?? []));
     outbox.sort((a, b) => a.at - b.at);
     sender.ask();
+    watch(shelf(), adopt);
     addEventListener("beforeunload", (event) => {
         if (outbox.some(({ body }) => !recall(shelf() + body.id))) event.preventDefault();
     });
+}
+
+/** Follows another tab's change. This one sends too, since that one may close. @param {string} id */
+function adopt(id) {
+    /** @type {Letter | undefined} */
+    const stored = recall(shelf() + id);
+    const own = outbox.find(({ body }) => body.id === id);
+    if (own && stored) Object.assign(own, { refusal: undefined }, stored);
+    else if (own) outbox.splice(outbox.indexOf(own), 1);
+    else if (stored) outbox.push(stored);
+    clearTimeout(nextTry);
+    nextTry = setTimeout(() => sender.ask(), RETRY_MS);
+    redraw();
 }
 
 /** @param {string} session @param {Omit<Body, "id">} message */
@@ -63,6 +77,7 @@ export function discard(letter) {
 
 /** @param {Letter} letter @param {Partial<Letter>} change */
 function update(letter, change) {
+    if (!outbox.includes(letter)) return;
     remember(shelf() + letter.body.id, Object.assign(letter, change));
     redraw();
 }
@@ -72,7 +87,8 @@ async function flush() {
     clearTimeout(nextTry);
     const heldUp = new Set();
     for (const letter of [...outbox]) {
-        if (letter.refusal || heldUp.has(letter.session) || account.isSignedOut) continue;
+        if (!outbox.includes(letter) || account.isSignedOut) continue;
+        if (letter.refusal || heldUp.has(letter.session)) continue;
         if (Date.now() - letter.at > STALE_MS) {
             update(letter, { refusal: "The service did not acknowledge it in ten minutes." });
             continue;

@@ -35,3 +35,13 @@ export function keysUnder(start) {
         return [];
     }
 }
+
+/**
+ * Calls `heed` with the rest of the key whenever another tab changes one that begins with `start`.
+ * @param {string} start @param {(rest: string) => void} heed
+ */
+export function watch(start, heed) {
+    addEventListener("storage", ({ key }) => {
+        if (key?.startsWith(PREFIX + start)) heed(key.slice(PREFIX.length + start.length));
+    });
+}

@@ -1,14 +1,15 @@
 // One session: its transcript, what waits in it, the box to write in, and its agent's tasks.
 
 import { html, keyed, nothing } from "../lib.js";
-import { may } from "../state/account.js";
+import { controls, may } from "../state/account.js";
 import { act } from "../state/actions.js";
 import { path } from "../state/api.js";
 import { Conversation } from "../state/conversation.js";
 import { outbox, send } from "../state/outbox.js";
 import { agentOf, nameOf } from "../state/route.js";
-import { composer, MODE_OPTIONS, questions } from "./composer.js";
+import { composer, MODE_OPTIONS } from "./composer.js";
 import { badge, healthBadge, icon, picker } from "./parts.js";
+import { questions } from "./questions.js";
 import { queue } from "./queue.js";
 import { rail, railButton } from "./rail.js";
 import { transcript } from "./transcript.js";
@@ -40,7 +41,9 @@ export function chat(key) {
 }
 
 /** @param {Conversation} conversation */
-function heading({ key, view }) {
+function heading({ key, view, open, consumed }) {
+    const inputs = [...consumed, ...open.values()].filter(({ state }) => state !== "interrupted");
+    const mayStop = may("admin") || inputs.some(({ input }) => controls(input.caller));
     const stop = html`<button class="danger" title="Stop the run, what waits, and its subagents"
         @click=${() => act("POST", path`sessions/${key}/abort`)}>${icon("stop")}<span class="wide">Stop</span></button>`;
     return html`<header class="bar">
@@ -53,7 +56,7 @@ function heading({ key, view }) {
         </div>
         <div class="tools">
             ${view ? sessionMode(view) : nothing}
-            ${view && view.phase !== "idle" && may("write") ? stop : nothing}
+            ${view && view.phase !== "idle" && mayStop ? stop : nothing}
             ${railButton(agentOf(key))}
         </div>
     </header>`;

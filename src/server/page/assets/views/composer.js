@@ -1,11 +1,10 @@
-// Where a person writes: the next message, and answers to the run's questions.
+// Where a person writes the next message.
 
-import { html, live, nothing, repeat } from "../lib.js";
-import { may } from "../state/account.js";
-import { focus, redraw } from "../state/frame.js";
+import { html, live } from "../lib.js";
+import { isMine } from "../state/account.js";
+import { draftOf, write } from "../state/drafts.js";
 import { send } from "../state/outbox.js";
-import { recall, remember } from "../state/storage.js";
-import { button, icon, picker, submitOnEnter, submitted } from "./parts.js";
+import { icon, picker, submitOnEnter, submitted } from "./parts.js";
 import { MODES } from "./words.js";
 
 /** @typedef {import("../state/conversation.js").Conversation} Conversation */
@@ -13,28 +12,9 @@ import { MODES } from "./words.js";
 /** @type {[string, string][]} */
 export const MODE_OPTIONS = Object.entries(MODES).map(([mode, { name }]) => [mode, name]);
 
-/** @type {Map<string, { text: string, mode?: Mode }>} what is being written in each session */
-const drafts = new Map();
-
-/** @param {string} session @returns {{ text: string, mode?: Mode }} */
-const draftOf = (session) => drafts.get(session) ?? { text: recall(`draft ${session}`) ?? "" };
-
-/** @param {string} session @param {{ text?: string, mode?: Mode }} change */
-function write(session, change) {
-    const draft = { ...draftOf(session), ...change };
-    drafts.set(session, draft);
-    remember(`draft ${session}`, draft.text || undefined);
-    redraw();
-}
-
-/** Puts text back in the box, after whatever is there. @param {string} session @param {string} text */
-export function restore(session, text) {
-    write(session, { text: [draftOf(session).text, text].filter(Boolean).join("\n\n") });
-    focus("#message");
-}
-
 /** @param {Conversation} conversation */
-export function composer({ key, view }) {
+export function composer(conversation) {
+    const { key, view } = conversation;
     const { text, mode } = draftOf(key);
     /** @param {string} text @param {HTMLFormElement} form */
     const submit = (text, form) => {
@@ -49,58 +29,29 @@ export function composer({ key, view }) {
     const choose = (/** @type {string} */ name) =>
         write(key, { mode: /** @type {Mode} */ (name) || undefined });
     const isBusy = view && view.phase !== "idle";
-    const effect = view?.questions.length
-        ? ""
-        : isBusy
-          ? `It ${MODES[mode ?? view.mode].does}.`
-          : "";
 
     return html`<form class="composer" @submit=${submitted(submit)}>
         <textarea id="message" name="text" rows="1" aria-label="Message"
             placeholder=${isBusy ? "Write while it works…" : "Write a message…"}
             .value=${live(text)} @input=${typed} @keydown=${submitOnEnter}></textarea>
         <div class="row">
-            ${picker("This message", [["", "Session mode"], ...MODE_OPTIONS], mode, choose)}
-            <small class="line wide">${effect}</small>
+            ${picker("This message", [["", view ? `Default (${MODES[view.mode].name})` : "Default"], ...MODE_OPTIONS], mode, choose)}
+            <small class="line wide">${isBusy ? effect(conversation, mode ?? view.mode) : ""}</small>
             <button class="primary square" aria-label="Send" title="Send (Enter)">${icon("send")}</button>
         </div>
     </form>`;
 }
 
-/** @param {Conversation} conversation */
-export const questions = ({ key, view }) =>
-    html`<div aria-live="polite">
-        ${repeat(
-            view?.questions ?? [],
-            ({ id }) => id,
-            (asked) => question(key, asked),
-        )}
-    </div>`;
-
-/** @param {string} session @param {Question} asked */
-function question(session, { id, text, approval, taskId }) {
-    const slot = `${session} ${id}`;
-    /** @param {string} text @param {HTMLFormElement} [form] */
-    const answer = (text, form) => {
-        send(session, { text, answers: id });
-        form?.reset();
-        drafts.delete(slot);
-        focus("#message");
-    };
-    /** @param {{ target: HTMLInputElement }} event */
-    const typed = ({ target }) => drafts.set(slot, { text: target.value });
-    const controls = approval
-        ? html`<div class="row">
-              ${button("Approve", () => answer("yes"), "primary")}${button("Refuse", () => answer("no"))}
-          </div>`
-        : html`<form class="row" @submit=${submitted(answer)}>
-              <input name="text" aria-label="Answer" placeholder="Your answer" autocomplete="off"
-                  .value=${live(drafts.get(slot)?.text ?? "")} @input=${typed} />
-              <button class="primary">Answer</button>
-          </form>`;
-    return html`<div class="question">
-        <h2 class="caption">${taskId ? "A background task" : "The agent"} asks${approval ? " for approval" : ""}</h2>
-        <p class="plain" tabindex="0">${text}</p>
-        ${may("write") ? controls : nothing}
-    </div>`;
+/**
+ * What a message will do in a busy session. Of someone else's run, only the service can say.
+ * @param {Conversation} conversation @param {Mode} mode
+ */
+function effect({ view, consumed }, mode) {
+    const isOwn = consumed.every(
+        ({ input }) => isMine(input.caller.owner) && !input.route?.channel,
+    );
+    const asked = view?.questions[0];
+    if (!isOwn || asked?.taskId) return "";
+    if (asked) return asked.approval ? "Anything but a yes refuses." : "It answers the question.";
+    return `It ${MODES[mode].does}.`;
 }

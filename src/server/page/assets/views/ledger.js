@@ -1,7 +1,7 @@
 // The tasks page: the ledger's tasks, its flows and its audit.
 
 import { html, keyed, nothing } from "../lib.js";
-import { may } from "../state/account.js";
+import { controls } from "../state/account.js";
 import { act } from "../state/actions.js";
 import { path } from "../state/api.js";
 import { focus } from "../state/frame.js";
@@ -119,7 +119,11 @@ function tasks(summary) {
         const active = activeTasks({ runtime }).filter(
             ({ taskId }) => !ended.some((it) => it.taskId === taskId),
         );
-        const none = page.next ? "The newest are all active." : "No task has ended yet.";
+        const none = runtime
+            ? "No task matches."
+            : page.next
+              ? "The newest are all active."
+              : "No task has ended yet. Subagents and cron runs are recorded here.";
         return [
             section("Active", active, "Nothing is running."),
             section("Recent", ended, none),
@@ -157,9 +161,10 @@ const FLOW_COLUMNS = [
 
 function flows() {
     const { status, cursor } = route().params;
+    const none = status ? "No flow matches." : "No flows yet. A flow ties tasks to one goal.";
     /** @param {Paged<Flow>} page */
     const list = (page) => [
-        table("Flows", FLOW_COLUMNS, page.items, (flow) => flow.flowId, "No flow matches."),
+        table("Flows", FLOW_COLUMNS, page.items, (flow) => flow.flowId, none),
         pager(page),
     ];
     return html`<div class="row filters">
@@ -177,7 +182,7 @@ function flowDetail(flow) {
     return html`<h2>${brief(flow.goal)}</h2>
         <div class="row">
             <span class="grow">${badge(flow.cancelRequestedAt && !flow.endedAt ? "stopping" : flow.status)}</span>
-            ${!flow.endedAt && may("write") ? button("Cancel flow", cancel, "small danger") : nothing}
+            ${!flow.endedAt && controls(flow) ? button("Cancel flow", cancel, "small danger") : nothing}
         </div>
         ${facts({
             Step: flow.currentStep,

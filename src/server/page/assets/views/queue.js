@@ -4,9 +4,9 @@ import { html, live, nothing, repeat } from "../lib.js";
 import { controls } from "../state/account.js";
 import { act } from "../state/actions.js";
 import { path, withParams } from "../state/api.js";
+import { restore } from "../state/drafts.js";
 import { focus } from "../state/frame.js";
 import { href } from "../state/route.js";
-import { restore } from "./composer.js";
 import { badge, button, iconButton, submitOnEnter, submitted } from "./parts.js";
 import { brief, explain, MODES } from "./words.js";
 
@@ -44,7 +44,7 @@ export function queue({ key, view, open }) {
     return html`<section class="queue" aria-labelledby="waiting">
         <div class="row">
             <h2 id="waiting" class="caption">Waiting <span class="count">${rows.length}</span></h2>
-            ${interrupted.filter(controls).length > 1 ? button("Resend all", resendAll, "small") : nothing}
+            ${interrupted.filter(({ input }) => controls(input.caller)).length > 1 ? button("Resend all", resendAll, "small") : nothing}
         </div>
         <ol tabindex="0" aria-labelledby="waiting">${repeat(rows, ({ record }) => record.id, row)}</ol>
     </section>`;
@@ -73,7 +73,7 @@ function row({ record, status, position }) {
                 <span>${status.reason === "lane_full" ? html`<a href=${href("lanes")}>${why}</a>` : why}${notes.filter(Boolean).map((note) => ` · ${note}`)}</span>
             </p>
         </div>
-        ${controls(record) && !isEdited(record) ? actions(record, status, position) : nothing}
+        ${controls(caller) && !isEdited(record) ? actions(record, status, position) : nothing}
     </li>`;
 }
 

@@ -5,7 +5,7 @@ import { focus } from "../state/frame.js";
 import { query } from "../state/queries.js";
 import { href } from "../state/route.js";
 import { recall, remember } from "../state/storage.js";
-import { empty, icon, sessionLink } from "./parts.js";
+import { empty, icon, loaded, sessionLink } from "./parts.js";
 import { activeTasks, isActive, newsOf, statusOf, stopButton, timeOf, titleOf } from "./task.js";
 
 /** On a narrower screen the rail covers the chat, so it starts closed. */
@@ -31,8 +31,12 @@ export function railButton(agent) {
 /** @param {string} agent */
 export function rail(agent) {
     if (!isOpen) return nothing;
+    const answer = query("tasks", { agent, limit: 30 });
     /** @type {Task[]} */
-    const latest = query("tasks", { agent, limit: 30 }).value?.items ?? [];
+    const latest = answer.value?.items ?? [];
+    const none = latest.length
+        ? "Nothing is running."
+        : "The agent's subagents and jobs appear here.";
     const finished = latest.filter((task) => !isActive(task));
     const active = activeTasks({ agent }).filter(
         ({ taskId }) => !finished.some((it) => it.taskId === taskId),
@@ -43,7 +47,7 @@ export function rail(agent) {
     const closeOnEscape = ({ key }) => key === "Escape" && toggle();
     return html`<section class="rail" aria-label="Background tasks" @click=${uncover} @keydown=${closeOnEscape}>
         <h2 class="caption">Background tasks</h2>
-        ${active.length ? list(active, "Active") : empty("Nothing is running.")}
+        ${active.length ? list(active, "Active") : loaded(answer, () => empty(none))}
         ${
             finished.length
                 ? html`<details open>

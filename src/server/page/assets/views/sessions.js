@@ -3,9 +3,10 @@
 import { html, live, nothing, repeat } from "../lib.js";
 import { homes, may } from "../state/account.js";
 import { redraw } from "../state/frame.js";
+import { outbox } from "../state/outbox.js";
 import { query } from "../state/queries.js";
 import { agentOf, chatHref } from "../state/route.js";
-import { button, icon, iconButton, sessionName, submitted } from "./parts.js";
+import { badge, button, icon, iconButton, sessionName, submitted } from "./parts.js";
 import { age } from "./words.js";
 
 const FEW = 100;
@@ -21,8 +22,10 @@ export function sessions(current) {
     /** @type {Paged<SessionSummary> | undefined} */
     const page = query(showsAll ? "sessions" : "conversations", { limit }).value;
     const listed = (page?.items ?? []).toSorted((a, b) => b.updatedAt - a.updatedAt);
-    if (current && !listed.some(({ key }) => key === current)) {
-        listed.unshift({ key: current, runId: null, updatedAt: 0 });
+    for (const key of [...outbox.map(({ session }) => session), current]) {
+        if (key && !listed.some((it) => it.key === key)) {
+            listed.unshift({ key, runId: null, updatedAt: 0 });
+        }
     }
     const wanted = search.trim();
     const found = listed.filter(({ key }) => key.toLowerCase().includes(wanted.toLowerCase()));
@@ -56,13 +59,19 @@ export function sessions(current) {
 }
 
 /** @param {SessionSummary} session @param {boolean} isCurrent */
-const item = ({ key, runId, updatedAt }, isCurrent) =>
+const item = (session, isCurrent) =>
     html`<li>
-        <a href=${chatHref(key)} title=${key} aria-current=${isCurrent ? "true" : nothing}>
-            <span class="line">${sessionName(key)}</span>
-            ${runId ? html`<span class="dot active" role="img" aria-label="running"></span>` : html`<small>${updatedAt ? age(updatedAt) : ""}</small>`}
+        <a href=${chatHref(session.key)} title=${session.key} aria-current=${isCurrent ? "true" : nothing}>
+            <span class="line">${sessionName(session.key)}</span>${mark(session)}
         </a>
     </li>`;
+
+/** @param {SessionSummary} session */
+function mark({ key, runId, updatedAt }) {
+    if (outbox.some((it) => it.session === key && it.refusal)) return badge("failed", "Not sent");
+    if (runId) return html`<span class="dot active" role="img" aria-label="running"></span>`;
+    return html`<small>${updatedAt ? age(updatedAt) : ""}</small>`;
+}
 
 /** @param {string} key */
 const offer = (key) =>

@@ -1,7 +1,7 @@
 // One task: the words and controls that the rail and the tasks page share, and its detail.
 
 import { html, nothing } from "../lib.js";
-import { may } from "../state/account.js";
+import { controls } from "../state/account.js";
 import { act } from "../state/actions.js";
 import { path } from "../state/api.js";
 import { query } from "../state/queries.js";
@@ -16,8 +16,11 @@ export const isActive = ({ status }) => status === "queued" || status === "runni
 export const titleOf = (task) => brief(task.label ?? task.task);
 
 /** What it is doing, or how it ended. @param {Task} task */
-export const newsOf = (task) =>
-    brief((isActive(task) ? task.progressSummary : (task.error ?? task.terminalSummary)) ?? "");
+export function newsOf(task) {
+    if (!isActive(task)) return brief(task.error ?? task.terminalSummary ?? "");
+    const asked = task.questions?.[0];
+    return brief(asked ? `Asks: ${asked.text}` : (task.progressSummary ?? ""));
+}
 
 /** How long it has waited or worked. @param {Task} task */
 export const timeOf = ({ createdAt, startedAt, endedAt }) =>
@@ -29,7 +32,7 @@ export const statusOf = (task) =>
 
 /** @param {Task} task @param {string} text */
 export function stopButton(task, text) {
-    if (!isActive(task) || !may("write")) return nothing;
+    if (!isActive(task) || !controls(task)) return nothing;
     return html`<button class="small danger" aria-label="${text} ${titleOf(task)}"
         @click=${() => act("POST", path`tasks/${task.taskId}/cancel`)}>${text}</button>`;
 }
@@ -54,7 +57,7 @@ export function taskDetail(task) {
         act("POST", path`tasks/${taskId}/${step}`);
     const blocked = html`<div class="trouble">
         <p>Its result has not been delivered: ${task.deliveryError}</p>
-        ${may("write") ? html`<div class="row">${button("Retry", deliver("retry"), "small")}${button("Dismiss", deliver("dismiss"), "small")}</div>` : nothing}
+        ${controls(task) ? html`<div class="row">${button("Retry", deliver("retry"), "small")}${button("Dismiss", deliver("dismiss"), "small")}</div>` : nothing}
     </div>`;
     return html`<h2>${titleOf(task)}</h2>
         <div class="row">${statusOf(task)}<small class="grow">${timeOf(task)}</small>${stopButton(task, "Cancel")}</div>

@@ -5,11 +5,11 @@ import { markdown } from "../markdown.js";
 import { may } from "../state/account.js";
 import { notify } from "../state/actions.js";
 import { messageOf } from "../state/api.js";
+import { restore } from "../state/drafts.js";
 import { redraw } from "../state/frame.js";
 import { discard, outbox, retry } from "../state/outbox.js";
-import { restore } from "./composer.js";
 import { badge, button, icon, iconButton } from "./parts.js";
-import { brief, clock, explain, label, toneOf } from "./words.js";
+import { brief, clock, explain, label, MODES, toneOf } from "./words.js";
 
 /**
  * @typedef {import("../state/conversation.js").Conversation} Conversation
@@ -35,7 +35,10 @@ export function transcript(conversation) {
     };
     const toEnd = () => document.querySelector(".scroller")?.scrollTo({ top: 0 });
     const loadEarlier = () => conversation.loadEarlier().catch((error) => notify(messageOf(error)));
-    const unsent = outbox.filter((it) => it.session === key && !conversation.shows(it.body.id));
+    const letters = outbox.filter((it) => it.session === key);
+    const unsent = letters.filter((it) => !conversation.shows(it.body.id));
+    // These did arrive, and only the acknowledgement was lost.
+    letters.filter((it) => it.refusal && !unsent.includes(it)).forEach(discard);
     const fresh = [...conversation.fresh.values()].filter(
         (it) => !conversation.shows(it.receipt.id),
     );
@@ -56,20 +59,21 @@ export function transcript(conversation) {
             </div>
             ${preview.text ? html`<div class="reply streaming">${preview.draw()}</div>` : nothing}
             ${isThinking ? html`<p class="thinking" role="img" aria-label="Working"><i></i><i></i><i></i></p>` : nothing}
-            ${fresh.map(({ text, receipt }) => bubble(text, state(receipt)))}
+            ${fresh.map(({ body, receipt }) => bubble(body.text, state(receipt)))}
             ${repeat(unsent, (letter) => letter.body.id, unacknowledged)}
             ${error ? html`<p class="trouble" role="alert">${error}</p>` : nothing}
-            ${isBlank && !unsent.length && !fresh.length ? welcome() : nothing}
+            ${isBlank && !unsent.length && !fresh.length ? welcome(view.mode) : nothing}
         </div>
     </div>
     <div class="to-end">${conversation.isAtEnd ? nothing : iconButton("down", "Go to the end", toEnd)}</div>`;
 }
 
-const welcome = () =>
+/** @param {Mode} mode */
+const welcome = (mode) =>
     html`<div class="welcome">
         <img src="page/icon.svg" alt="" />
         <h2>Nothing has been said here yet</h2>
-        ${may("write") ? html`<p>Send a message, and another while the agent works: the second one steers it.</p>` : nothing}
+        ${may("write") ? html`<p>Send a message, and another while the agent works: the second one ${MODES[mode].does}.</p>` : nothing}
     </div>`;
 
 /** @param {Conversation} conversation @returns {Row[]} */
