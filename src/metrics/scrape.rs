@@ -1,7 +1,7 @@
 //! The gauges. They are read when asked for, so they cost a turn nothing and cannot drift.
 
 use prometheus_client::{
-    encoding::text::{encode, encode_registry},
+    encoding::prometheus_text::encode,
     metrics::gauge::{ConstGauge, Gauge},
     registry::Registry,
 };
@@ -22,10 +22,10 @@ pub(crate) struct Scrape<'a> {
 }
 
 impl Metrics {
-    /// Every metric, in the OpenMetrics text format.
+    /// Every metric, in Prometheus's text format.
     pub fn encode(&self, scrape: &Scrape<'_>) -> String {
         let mut text = String::new();
-        encode_registry(&mut text, &self.registry)
+        encode(&mut text, &self.registry)
             .and_then(|()| encode(&mut text, &scrape.gauges()))
             .expect("a string takes any text");
         text

@@ -72,7 +72,7 @@ pub(super) fn table() -> Vec<Endpoint> {
         Endpoint::get("/v1/activity", Read, "Who holds and waits for each lane, and the runs of the last minutes.", service::activity),
         Endpoint::get("/v1/status", Read, "Counts for the whole service.", service::status),
         Endpoint::get("/v1/me", Anyone, "The authority that this request has.", access::me),
-        Endpoint::get("/metrics", Read, "Metrics for Prometheus. A confined caller is refused.", service::metrics).produces(200, "application/openmetrics-text"),
+        Endpoint::get("/metrics", Read, "Metrics for Prometheus. A confined caller is refused.", service::metrics).produces(200, "text/plain"),
         Endpoint::get("/healthz", Public, "Whether the service can take a message now.", service::health),
         #[cfg(feature = "gateway")]
         Endpoint::get("/", Public, "The OpenClaw gateway protocol.", super::gateway::upgrade).when(actix_web::guard::fn_guard(|request| request.head().upgrade())).unlisted(),

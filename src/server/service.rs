@@ -33,7 +33,7 @@ pub(super) async fn health(request: HttpRequest) -> Answer<Readiness> {
 }
 
 pub(super) async fn metrics(handle: Admitted) -> Result<HttpResponse, Failure> {
-    let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    let media_type = "text/plain; version=0.0.4; charset=utf-8";
     Ok(HttpResponse::Ok().content_type(media_type).body(handle.metrics().await?))
 }
 

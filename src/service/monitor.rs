@@ -36,7 +36,7 @@ impl Handle {
         tokio::join!(sessions.store.ping(), sessions.steering.ping(), lanes, budget).0
     }
 
-    /// The service's metrics, in the OpenMetrics text format that Prometheus reads.
+    /// The service's metrics, in Prometheus's text format.
     ///
     /// They cover every session, so a confined caller is refused.
     pub async fn metrics(&self) -> Result<String, Error> {

@@ -12,7 +12,8 @@ impl Api {
     pub async fn metrics(&self) -> BTreeMap<String, f64> {
         let response = self.request("GET /metrics").send().await.unwrap();
         let text = response.error_for_status().unwrap().text().await.unwrap();
-        assert!(text.ends_with("# EOF\n"), "{text}");
+        // `promtool check metrics` looks for a counter's help under the name of its samples.
+        assert_has(&text, "# HELP turnlane_commit_failures_total ");
         let samples = text.lines().filter(|line| !line.starts_with('#'));
         let samples = samples.map(|line| line.rsplit_once(' ').unwrap());
         samples.map(|(series, value)| (series.into(), value.parse().unwrap())).collect()
