@@ -110,11 +110,13 @@ async fn doctor_names_what_is_wrong_with_the_configuration() {
     let site = Site::new();
     let nowhere = format!("http://{}/v1", site.model.address).replace("http", "https");
     let model = format!("agents.a.model = {{ base_url = '{nowhere}', name = 'm', timeout = 500 }}");
+    let no_mcp = format!("mcp.far = {{ url = '{nowhere}', start_timeout = 500 }}");
     for (settings, start, part) in [
         ("queue.mdoe = 1", "fail configuration", "did you mean `mode`"),
         ("heartbeat.session = 'agent:ghost:s'", "fail configuration", "unknown agent `ghost`"),
         ("tokens.t = { secret_env = 'UNSET', scopes = ['read'] }", "fail tokens", "`tokens.t`"),
         (&model, "fail agents.a.model", "`base_url`"),
+        (&no_mcp, "fail mcp.far", "`url`"),
         ("mcp.files.command = 'nowhere'", "fail mcp.files", "no `nowhere` on PATH"),
         ("agents.a.acp.command = './config.toml'", "fail agents.a.acp", "not an executable"),
         ("mcp.m = { command = '/bin/sh', pass_env = ['UNSET'] }", "fail mcp.m", "`UNSET`"),

@@ -1,4 +1,4 @@
-//! The checks on what agents depend on: their models and their programs.
+//! The checks on what agents depend on: their models, programs and MCP servers.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use super::Report;
 use crate::{
     config::{Config, ModelConfig},
-    runtime::{OpenAiModel, process::Programs},
+    runtime::{OpenAiModel, mcp::McpServers, process::Programs},
     types::BoxError,
 };
 
@@ -16,6 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub(super) async fn check(report: &mut Report, config: &Config) {
     models(report, config).await;
     programs(report, config);
+    remote_servers(report, config).await;
 }
 
 async fn models(report: &mut Report, config: &Config) {
@@ -63,6 +64,21 @@ fn programs(report: &mut Report, config: &Config) {
         match programs.locate(&program) {
             Ok(file) => report.ok(&key, file.display()),
             Err(why) => report.fail(&key, why, format!("install the program, or correct [{key}]")),
+        }
+    }
+}
+
+async fn remote_servers(report: &mut Report, config: &Config) {
+    // The check of the configuration has reported a bad table.
+    let Ok(servers) = McpServers::new(config) else { return };
+    for (name, answer) in servers.probe_urls(&Programs::new(config)).await {
+        let key = format!("mcp.{name}");
+        match answer {
+            Ok(tools) => report.ok(&key, format!("it lists {tools} tools")),
+            Err(why) => {
+                let fix = format!("start the server, or correct `url` or `api_key_env` in [{key}]");
+                report.fail(&key, why, fix);
+            }
         }
     }
 }

@@ -41,6 +41,15 @@ impl McpServers {
         }
     }
 
+    /// Contacts each server that has a `url`, and gives its count of tools or why it has none.
+    #[cfg(feature = "cli")]
+    pub async fn probe_urls(&self, programs: &Programs) -> Vec<(&str, Result<usize, String>)> {
+        let remote = self.0.values().filter(|server| server.config.url.is_some());
+        let probes =
+            remote.map(async |server| (server.name.as_str(), server.probe(programs).await));
+        futures_util::future::join_all(probes).await
+    }
+
     /// The sources for an agent with this `tools` list. The entries that they cover are taken out.
     pub fn sources(&self, mut chosen: Option<&mut Vec<String>>) -> Vec<Arc<dyn ToolSource>> {
         let source = |(name, server): (&String, &Arc<Server>)| {

@@ -11,7 +11,7 @@ use tokio::{
 
 use super::{
     Endpoint,
-    connection::Connection,
+    connection::{Connection, Service},
     tool::{McpTool, spec},
 };
 use crate::{
@@ -92,17 +92,30 @@ impl Server {
         }
     }
 
+    /// Connects once, and counts its tools.
+    #[cfg(feature = "cli")]
+    pub async fn probe(&self, programs: &Programs) -> Result<usize, String> {
+        self.open(programs).await.map(|(_, _, tools)| tools.len())
+    }
+
+    async fn open(
+        &self,
+        programs: &Programs,
+    ) -> Result<(Arc<Connection>, Service, Vec<rmcp::model::Tool>), String> {
+        let start = async {
+            let (connection, service) = Connection::open(&self.endpoint, programs).await?;
+            let tools = connection.list().await?;
+            Ok((Arc::new(connection), service, tools))
+        };
+        self.in_time(start).await?
+    }
+
     /// Connects, and follows the list of tools until the connection fails.
     async fn serve(
         self: &Arc<Self>,
         programs: &Programs,
     ) -> Result<std::convert::Infallible, String> {
-        let start = async {
-            let (connection, service) = Connection::open(&self.endpoint, programs).await?;
-            let tools = connection.list().await?;
-            Ok::<_, String>((Arc::new(connection), service, tools))
-        };
-        let (connection, service, mut tools) = self.in_time(start).await??;
+        let (connection, service, mut tools) = self.open(programs).await?;
         tracing::info!(server = self.name, tools = tools.len(), "an MCP server is ready");
         let follow = async {
             loop {
