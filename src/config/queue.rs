@@ -178,6 +178,14 @@ pub(crate) struct InForce {
 }
 
 impl QueueConfig {
+    /// What is granted of a run timeout that a sender or a model asks for. They can shorten
+    /// `run_timeout`, and not lift it.
+    pub(crate) fn shorter_timeout(&self, asked: Duration) -> Option<Duration> {
+        let asked = storable(asked);
+        let is_shorter = self.run_timeout.is_zero() || asked < self.run_timeout;
+        (is_shorter && !asked.is_zero()).then_some(asked)
+    }
+
     /// Applies the order of precedence. `plugin` is the debounce that the channel registered.
     pub(crate) fn in_force(
         &self,

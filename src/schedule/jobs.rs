@@ -106,7 +106,7 @@ impl Scheduler {
             attachments: asked.attachments.clone(),
             origin: Origin::Task,
             lane: "cron-nested".into(),
-            timeout: new.timeout.map(time::storable).filter(|timeout| !timeout.is_zero()),
+            timeout: new.timeout.map(time::storable).filter(|it| !it.is_zero()).or(asked.timeout),
             ..asked.pattern()
         };
         let record = JobRecord {

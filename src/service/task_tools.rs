@@ -85,11 +85,8 @@ async fn spawn(tasks: LateTasks, arguments: Spawn, run: RunContext) -> Result<St
             return Err(format!("no `{other}` child can be started here; valid: subagent").into());
         }
     };
-    // A model can shorten the operator's limit, and not lift it.
-    let limit = tasks.sessions.config.load().queue.run_timeout;
-    let timeout = run_timeout_seconds
-        .map(Duration::from_secs)
-        .filter(|asked| limit.is_zero() || *asked < limit);
+    let timeout = run_timeout_seconds.map(Duration::from_secs);
+    let timeout = timeout.and_then(|it| tasks.sessions.config.load().queue.shorter_timeout(it));
     let new = NewTask { label: label.map(Into::into), timeout, agent, ..NewTask::new(task) };
     let record = tasks.spawn(run.session(), &input.caller, Some(input), new).await?;
     // A stop that came while the child was being recorded has missed it.

@@ -96,7 +96,7 @@ impl Shared {
             },
             context: new.context,
             metadata: new.metadata,
-            timeout: None,
+            timeout: new.timeout.and_then(|asked| queue.shorter_timeout(asked)),
             task: new.tracked.then(|| TaskLink::Work(TaskId::generate())),
         };
         validate::input(&input, limits)?;

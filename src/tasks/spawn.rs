@@ -123,7 +123,7 @@ impl Tasks {
             route: Route::default(),
             origin: Origin::Task,
             lane: "subagent".into(),
-            timeout: new.timeout.map(time::storable).filter(|timeout| !timeout.is_zero()),
+            timeout: new.timeout.map(time::storable).filter(|it| !it.is_zero()).or(asked.timeout),
             task: Some(TaskLink::Work(draft.id.clone())),
             ..(*draft.requester).clone()
         };

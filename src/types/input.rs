@@ -101,6 +101,9 @@ pub struct NewInput {
     pub(crate) debounce: Option<Duration>,
     pub(crate) cap: Option<i64>,
     pub(crate) drop: Option<DropPolicy>,
+    #[serde(with = "optional_duration")]
+    #[cfg_attr(feature = "server", schemars(with = "Option<crate::types::time::Written>"))]
+    pub(crate) timeout: Option<Duration>,
     pub(crate) context: Value,
     pub(crate) metadata: Value,
     pub(crate) literal: bool,
@@ -199,6 +202,12 @@ impl NewInput {
     /// Sets this message's own drop policy, under the same rule as [`Self::cap`].
     pub fn drop_policy(self, policy: DropPolicy) -> Self {
         Self { drop: Some(policy), ..self }
+    }
+
+    /// Sets how long a run that it starts may hold its slot, if that is less than
+    /// `queue.run_timeout`. A run that it steers keeps its own limit.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
     }
 
     /// Sets the host's data that a run depends on. Inputs share a run only if theirs are equal.
