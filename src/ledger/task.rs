@@ -39,6 +39,9 @@ pub(crate) struct Private {
     pub answer: Option<Arc<str>>,
     /// A child's run has ended, and it waits for children of its own.
     pub is_resting: bool,
+    /// Why it was told to stop. It becomes the `error` if the task does end as cancelled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cancel_reason: Option<Arc<str>>,
     #[serde(flatten)]
     pub outgoing: Outgoing,
 }
@@ -57,6 +60,7 @@ impl Private {
             gone_since: None,
             answer: None,
             is_resting: false,
+            cancel_reason: None,
             outgoing,
         }
     }
@@ -215,11 +219,12 @@ impl Task {
         if !self.is_active() {
             return;
         }
+        let reason = self.private.cancel_reason.take();
         let (status, result, error) = match outcome {
             TaskOutcome::Succeeded(result) => (TaskStatus::Succeeded, Some(result), None),
             TaskOutcome::Failed(error) => (TaskStatus::Failed, None, Some(error)),
             TaskOutcome::TimedOut => (TaskStatus::TimedOut, None, None),
-            TaskOutcome::Cancelled => (TaskStatus::Cancelled, None, None),
+            TaskOutcome::Cancelled => (TaskStatus::Cancelled, None, reason),
             TaskOutcome::Lost(reason) => (TaskStatus::Lost, None, Some(reason)),
         };
         let (now, result) = (self.touch(now), result.filter(|result| !result.trim().is_empty()));
@@ -252,6 +257,13 @@ impl Task {
         self.private.outgoing.quiet |= quietly;
         if self.is_active() {
             self.record.cancel_requested_at.get_or_insert(now);
+        }
+    }
+
+    /// Notes why it is being cancelled. The first reason stands.
+    pub fn explain_cancel(&mut self, reason: &str) {
+        if !reason.trim().is_empty() {
+            self.private.cancel_reason.get_or_insert_with(|| summary(reason));
         }
     }
 

@@ -68,6 +68,7 @@ fn frame(news: Result<News, Error>) -> serde_json::Result<String> {
         Ok(News::Missed(count)) => {
             format!("event: missed\ndata: {}\n\n", json!({ "count": count }))
         }
+        Ok(News::CaughtUp) => ": caught up\n\n".into(),
         Err(error) => format!("event: failure\ndata: {}\n\n", Failure::from(error).body()),
     })
 }

@@ -14,6 +14,8 @@ pub(crate) enum News {
     Event(Arc<Event>),
     /// The reader fell this many events behind. The stored ones among them come next.
     Missed(u64),
+    /// It has had those, and from here on passing events reach it again.
+    CaughtUp,
 }
 
 /// The events of one session or all, from now on or from just after the number `after`.
@@ -29,6 +31,7 @@ pub(crate) fn follow(
         session: session.map(Into::into),
         page: Vec::new().into_iter(),
         behind: after,
+        has_missed: false,
         given: 0,
     };
     Ok(stream::try_unfold(follower, |mut follower| async {
@@ -43,6 +46,7 @@ struct Follower {
     page: std::vec::IntoIter<Event>,
     /// Where to read on in the store, while catching up.
     behind: Option<u64>,
+    has_missed: bool,
     /// The number of the last event given out.
     given: u64,
 }
@@ -55,11 +59,14 @@ impl Follower {
             } else if let Some(after) = self.behind {
                 self.read_page(after).await?;
                 continue;
+            } else if std::mem::take(&mut self.has_missed) {
+                return Ok(Some(News::CaughtUp));
             } else {
                 match self.live.recv().await {
                     Some(Ok(event)) => event,
                     Some(Err(missed)) => {
                         self.behind = missed.first_seq.map(|first| self.given.max(first - 1));
+                        self.has_missed = true;
                         return Ok(Some(News::Missed(missed.count)));
                     }
                     None => return Ok(None),

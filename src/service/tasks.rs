@@ -92,7 +92,16 @@ impl Handle {
     /// Stops a task's work and its descendants', and returns once they have ended. A task that
     /// finished first keeps its own status.
     pub async fn cancel_task(&self, lookup: impl AsRef<str>) -> Result<TaskRecord, Error> {
-        self.ledger().cancel(lookup.as_ref(), &self.caller).await
+        self.cancel_task_because(lookup.as_ref(), "").await
+    }
+
+    /// As [`Self::cancel_task`]. A reason that is not blank becomes the cancelled task's `error`.
+    pub(crate) async fn cancel_task_because(
+        &self,
+        lookup: &str,
+        reason: &str,
+    ) -> Result<TaskRecord, Error> {
+        self.ledger().cancel(lookup, reason, &self.caller).await
     }
 
     /// Changes what a task's requester is told from now on.

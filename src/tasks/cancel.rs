@@ -15,8 +15,13 @@ const MARGIN: Duration = Duration::from_secs(15);
 
 impl Tasks {
     /// Stops a task and its descendants, and returns once they have all ended.
-    pub async fn cancel(&self, lookup: &str, by: &Caller) -> Result<TaskRecord, Error> {
-        let (lookup, by) = (lookup.to_owned(), by.clone());
+    pub async fn cancel(
+        &self,
+        lookup: &str,
+        reason: &str,
+        by: &Caller,
+    ) -> Result<TaskRecord, Error> {
+        let (lookup, reason, by) = (lookup.to_owned(), reason.to_owned(), by.clone());
         let request = self.sessions.store.edit(move |tx| {
             let mut task = tx.find_task(&lookup, &by.confinement)?;
             check_control(&by, &task)?;
@@ -26,7 +31,10 @@ impl Tasks {
                     "too late: task `{task_id}` has already ended as {status}"
                 )));
             }
-            tx.change_task(&mut task, |task| task.request_cancel(false, tx.now))?;
+            tx.change_task(&mut task, |task| {
+                task.explain_cancel(&reason);
+                task.request_cancel(false, tx.now);
+            })?;
             Ok([task.record.clone()].into_iter().chain(tx.stop_descendants(&task)?).collect())
         });
         let mut ended = self.all_ended(request.await?).await?;

@@ -1,6 +1,6 @@
 //! `chat.send` and `chat.abort`.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -29,6 +29,9 @@ pub(super) struct Send {
     idempotency_key: Option<InputId>,
     queue_mode: Option<Mode>,
     attachments: Option<Vec<File>>,
+    /// `agent` counts in seconds, and `chat.send` in milliseconds.
+    timeout: Option<u64>,
+    timeout_ms: Option<u64>,
     #[serde(default)]
     suppress_command_interpretation: bool,
 }
@@ -52,7 +55,9 @@ impl Send {
             name: file.file_name,
             source: AttachmentSource::Data(file.content),
         };
+        let seconds = self.timeout.map(Duration::from_secs);
         let input = NewInput {
+            timeout: self.timeout_ms.map(Duration::from_millis).or(seconds),
             text: self.message,
             id: Some(id.clone()),
             mode: self.queue_mode.or(base.mode),

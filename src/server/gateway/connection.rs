@@ -47,6 +47,8 @@ pub(super) struct Connection<'a> {
     pub sent: Sent,
     /// Held by a query, so that only one large answer is in the making.
     pub reading: Mutex<()>,
+    /// Set by `sessions.subscribe`.
+    pub follows_sessions: Cell<bool>,
     order: Mutex<()>,
     events: Cell<u64>,
 }
@@ -62,8 +64,8 @@ pub(super) async fn serve(
     let ending = match greeting.await {
         Ok(client) => {
             inbox.connected(api);
-            let (sent, reading, order, events) = Default::default();
-            Connection { client, outbox: &outbox, sent, reading, order, events }
+            let (sent, reading, follows_sessions, order, events) = Default::default();
+            Connection { client, outbox: &outbox, sent, reading, follows_sessions, order, events }
                 .run(&mut inbox)
                 .await
         }

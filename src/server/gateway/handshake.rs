@@ -11,6 +11,7 @@ use super::{
     inbox::{Ending, Inbox},
     methods::METHODS,
     outbox::Outbox,
+    overview::default_agent,
     sessions::MAIN,
 };
 use crate::{
@@ -119,13 +120,15 @@ fn narrow(handle: &Handle, asked: Option<&[String]>) -> Result<Handle, Error> {
 fn hello(api: &Api, handle: &Handle) -> Value {
     let (limits, held) = (handle.config().limits, &handle.caller().permissions);
     let scopes = SCOPES.into_iter().filter(|scope| held.allow(scope.as_str())).map(scope_name);
+    let agents = handle.agents();
+    let agent = default_agent(&agents);
     json!({
         "type": "hello-ok",
         "protocol": PROTOCOL,
         "server": { "version": env!("CARGO_PKG_VERSION"), "connId": Uuid::new_v4() },
         "features": {
             "methods": METHODS.iter().map(|method| method.name).collect::<Vec<_>>(),
-            "events": ["connect.challenge", "chat", "agent", "task", "tick", "shutdown"],
+            "events": ["connect.challenge", "chat", "agent", "sessions.changed", "task", "tick", "shutdown"],
         },
         "snapshot": {
             "presence": [],
@@ -133,9 +136,9 @@ fn hello(api: &Api, handle: &Handle) -> Value {
             "stateVersion": { "presence": 0, "health": 0 },
             "uptimeMs": api.started.elapsed().as_millis(),
             "sessionDefaults": {
-                "defaultAgentId": MAIN,
+                "defaultAgentId": agent,
                 "mainKey": MAIN,
-                "mainSessionKey": "agent:main:main",
+                "mainSessionKey": format!("agent:{agent}:{MAIN}"),
                 "scope": "per-sender",
             },
         },

@@ -41,9 +41,11 @@ pub(super) async fn history(call: Call<'_>) -> Done {
         Err(Error::NotFound(_)) => Page { items: Vec::new(), next: None },
         page => page?,
     };
-    let (stored, view) = (handle.session_summary(&key).await?, handle.session(&key).await?);
+    let stored = handle.session_summary(&key).await?;
+    let view = sessions::view(handle, &key, stored.as_ref()).await?;
     let pending: Vec<_> = open.items.iter().rev().filter_map(pending).collect();
-    let in_flight = view.run_id.zip(view.preview.as_ref()).map(|(run, preview)| {
+    let active = view.as_ref().and_then(|view| view.run_id.zip(view.preview.as_ref()));
+    let in_flight = active.map(|(run, preview)| {
         json!({ "runId": run_name(run, preview.input.as_ref()), "text": preview.text })
     });
     call.respond(sparse(json!({
@@ -53,8 +55,8 @@ pub(super) async fn history(call: Call<'_>) -> Done {
         "hasMore": page.next.is_some(),
         "nextOffset": page.next.map(|_| offset + page.items.len()),
         "totalMessages": stored.as_ref().map_or(0, |stored| stored.messages),
-        "defaults": sessions::model(&handle.config(), key.agent()),
-        "sessionInfo": sessions::live_row(&handle.config(), &view, stored.as_ref()),
+        "defaults": sessions::defaults(handle, key.agent()),
+        "sessionInfo": sessions::live_row(handle, &key, view.as_ref(), stored.as_ref()),
         "inFlightRun": in_flight,
     })))
 }

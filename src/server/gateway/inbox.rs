@@ -21,6 +21,9 @@ use crate::server::{
 /// The largest message from a client that has not yet shown a token.
 const BEFORE_CONNECT: usize = 64 << 10;
 
+/// Each ping leaves a pong in the outbox, which a stranger must not be able to fill.
+const PINGS_BEFORE_CONNECT: u8 = 64;
+
 /// What the protocol allows for the reason in a close frame.
 const REASON_BYTES: usize = 123;
 
@@ -47,6 +50,7 @@ pub(super) struct Inbox {
     limit: usize,
     undecoded: BytesMut,
     fragments: Vec<u8>,
+    early_pings: u8,
     /// Set once the client has connected. A stranger must not use up `limits.reading_bytes`.
     api: Option<Box<Api>>,
     /// A large message that is still arriving, and when more of it must have come.
@@ -57,7 +61,7 @@ impl Inbox {
     pub fn new(socket: Payload) -> Self {
         let (undecoded, fragments, api, upload) = Default::default();
         let (codec, limit) = (Codec::new().max_size(BEFORE_CONNECT), BEFORE_CONNECT);
-        Self { socket, codec, limit, undecoded, fragments, api, upload }
+        Self { socket, codec, limit, undecoded, fragments, early_pings: 0, api, upload }
     }
 
     pub fn connected(&mut self, api: Box<Api>) {
@@ -85,7 +89,13 @@ impl Inbox {
                 Frame::Binary(_) | Frame::Continuation(Item::FirstBinary(_)) => {
                     return Err(Ending::with(CloseCode::Unsupported, "frames must be JSON text"));
                 }
+                Frame::Ping(_)
+                    if self.api.is_none() && self.early_pings == PINGS_BEFORE_CONNECT =>
+                {
+                    return Err(Ending::with(CloseCode::Policy, "too many pings before `connect`"));
+                }
                 Frame::Ping(ping) => {
+                    self.early_pings += u8::from(self.api.is_none());
                     outbox.pong(&ping);
                     None
                 }

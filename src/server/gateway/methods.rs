@@ -38,7 +38,7 @@ pub(super) const METHODS: &[Method] = methods! {
     "agent.wait", Some(Write), agent::wait;
     "sessions.list", Some(Read), sessions::list;
     "sessions.describe", Some(Read), sessions::describe;
-    "sessions.subscribe", Some(Read), async |it: Call<'_>| it.respond(json!({ "subscribed": true }));
+    "sessions.subscribe", Some(Read), sessions::subscribe;
     "sessions.patch", Some(Write), sessions::patch;
     "sessions.delete", Some(Admin), sessions::delete;
     "agents.list", Some(Read), overview::agents;

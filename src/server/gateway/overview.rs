@@ -1,6 +1,6 @@
 //! The methods about the whole service.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     methods::{Call, Done},
@@ -8,11 +8,15 @@ use super::{
 };
 use crate::types::{LaneView, ServiceView, time};
 
+/// `main`, unless the caller is confined to other agents.
+pub(super) fn default_agent(agents: &[String]) -> &str {
+    agents.iter().find(|agent| *agent == MAIN).or(agents.first()).map_or(MAIN, |agent| agent)
+}
+
 pub(super) async fn agents(call: Call<'_>) -> Done {
     let agents = call.handle.agents();
-    let default = agents.iter().find(|agent| *agent == MAIN).or(agents.first());
     call.respond(json!({
-        "defaultId": default.map_or(MAIN, |agent| agent),
+        "defaultId": default_agent(&agents),
         "mainKey": MAIN,
         "scope": "per-sender",
         "agents": agents.iter().map(|id| json!({ "id": id })).collect::<Vec<_>>(),
@@ -47,8 +51,9 @@ pub(super) async fn health(call: Call<'_>) -> Done {
     let began = time::now();
     call.handle.check_health().await?;
     let sessions = call.handle.status().await?.sessions;
-    let agent = |id: &String| json!({ "agentId": id, "isDefault": id == MAIN });
-    let agents: Vec<Value> = call.handle.agents().iter().map(agent).collect();
+    let agents = call.handle.agents();
+    let default = default_agent(&agents);
+    let agent = |id: &String| json!({ "agentId": id, "isDefault": id == default });
     call.respond(json!({
         "ok": true,
         "ts": time::unix_ms(),
@@ -56,8 +61,8 @@ pub(super) async fn health(call: Call<'_>) -> Done {
         "channels": {},
         "channelOrder": [],
         "channelLabels": {},
-        "defaultAgentId": MAIN,
-        "agents": agents,
+        "defaultAgentId": default,
+        "agents": agents.iter().map(agent).collect::<Vec<_>>(),
         "sessions": { "count": sessions, "recent": [] },
     }))
 }

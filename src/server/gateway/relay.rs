@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use super::{
     connection::Connection,
     events::{Chat, Closing, Lifecycle, Said, Voice, run_name},
-    history,
+    history, sessions,
     speech::{SHORTEST_PAUSE, Speech},
     tasks,
 };
@@ -74,11 +74,12 @@ pub(super) fn relay<'a>(
             };
             match news.transpose()? {
                 Some(News::Event(event)) => relay.translate(&event).await,
-                // Tasks' events are not stored, so the client is told to list them again.
-                Some(News::Missed(_)) if relay.hears_all => {
+                // Tasks' events are not stored, so the client is told to list them again. More are
+                // lost for as long as it is catching up.
+                Some(News::CaughtUp) if relay.hears_all => {
                     connection.emit("task", json!({ "action": "restored" }));
                 }
-                Some(News::Missed(_)) => {}
+                Some(News::Missed(_) | News::CaughtUp) => {}
                 None => return Ok(()),
             }
             if relay.holds_text && !held_text {
@@ -125,7 +126,9 @@ impl Relay<'_> {
             }
             // It is shown as a message of its own, and the next `chat.send` answers it.
             EventKind::Asked(question) => {
-                let input = self.runs.get(session).and_then(|run| run.input.as_ref());
+                // A task's question is no part of the run that is active in its requester.
+                let asker = self.runs.get(session).filter(|run| run.id == question.run_id);
+                let input = asker.and_then(|run| run.input.as_ref());
                 if self.hears(session, input).await {
                     let message = Some(Said::new(&question.text));
                     Voice::new(connection, session, &question.id.to_string().into(), &mut 0)
@@ -147,6 +150,7 @@ impl Relay<'_> {
             }
             _ => {}
         }
+        sessions::announce(connection, session, kind);
     }
 
     async fn hears(&self, session: &SessionKey, input: Option<&InputId>) -> bool {

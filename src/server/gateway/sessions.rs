@@ -4,13 +4,14 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{
+    connection::Connection,
     events::run_name,
     frame::{Refusal, sparse},
     methods::{Call, Done},
 };
 use crate::{
-    config::Config,
-    types::{Error, Paging, Phase, SessionKey, SessionSummary, SessionView, time},
+    service::Handle,
+    types::{Error, EventKind, Paging, Phase, SessionKey, SessionSummary, SessionView, time},
 };
 
 /// The default agent, and the default session of each agent.
@@ -52,7 +53,7 @@ pub(super) async fn list(call: Call<'_>) -> Done {
         offset: usize,
     }
     let List { agent_id, limit, offset } = call.params()?;
-    let (config, size) = (call.handle.config(), Paging { cursor: None, limit }.size());
+    let size = Paging { cursor: None, limit }.size();
     let is_wanted = |it: &SessionSummary| agent_id.as_ref().is_none_or(|id| id == it.key.agent());
     // One more than was asked for shows whether there are more.
     let (mut rows, mut seen) = (Vec::new(), 0);
@@ -62,7 +63,7 @@ pub(super) async fn list(call: Call<'_>) -> Done {
         for session in page.items.into_iter().filter(is_wanted) {
             seen += 1;
             if seen > offset && rows.len() < size {
-                rows.push(sparse(row(&config, &session.key, Some(&session))));
+                rows.push(sparse(row(call.handle, &session.key, Some(&session))));
             }
         }
         if page.next.is_none() || seen > offset.saturating_add(size) {
@@ -77,9 +78,30 @@ pub(super) async fn list(call: Call<'_>) -> Done {
         "totalCount": is_all.then_some(seen),
         "hasMore": next.is_some(),
         "nextOffset": next,
-        "defaults": model(&config, agent_id.as_deref().unwrap_or(MAIN)),
+        "defaults": defaults(call.handle, agent_id.as_deref().unwrap_or(MAIN)),
         "sessions": rows,
     })))
+}
+
+pub(super) async fn subscribe(call: Call<'_>) -> Done {
+    call.connection.follows_sessions.set(true);
+    call.respond(json!({ "subscribed": true }))
+}
+
+/// Tells a subscriber of an event that changes a session's row.
+pub(super) fn announce(to: &Connection<'_>, key: &SessionKey, event: &EventKind) {
+    let reason = match event {
+        _ if !to.follows_sessions.get() => return,
+        EventKind::RunStarted { .. } => "run-start",
+        EventKind::RunEnded { .. } => "run-end",
+        EventKind::Deleted => "delete",
+        _ => return,
+    };
+    let (agent, ts) = (key.agent(), time::unix_ms());
+    to.emit(
+        "sessions.changed",
+        json!({ "sessionKey": key, "agentId": agent, "reason": reason, "ts": ts }),
+    );
 }
 
 pub(super) async fn describe(call: Call<'_>) -> Done {
@@ -109,37 +131,55 @@ pub(super) async fn delete(call: Call<'_>) -> Done {
 
 async fn stored_row(call: Call<'_>, key: &SessionKey) -> Result<Option<Value>, Error> {
     let Some(stored) = call.handle.session_summary(key).await? else { return Ok(None) };
-    let view = call.handle.session(key).await?;
-    Ok(Some(live_row(&call.handle.config(), &view, Some(&stored))))
+    let view = view(call.handle, key, Some(&stored)).await?;
+    Ok(Some(live_row(call.handle, key, view.as_ref(), Some(&stored))))
 }
 
-/// The configured model of an agent that has one.
-pub(super) fn model(config: &Config, agent: &str) -> Value {
+/// What a session is doing. One whose agent has left the configuration is only stored.
+pub(super) async fn view(
+    handle: &Handle,
+    key: &SessionKey,
+    stored: Option<&SessionSummary>,
+) -> Result<Option<SessionView>, Error> {
+    if stored.is_some() && !handle.agents().iter().any(|agent| agent == key.agent()) {
+        return Ok(None);
+    }
+    handle.session(key).await.map(Some)
+}
+
+/// The configured model of an agent that has one and that the caller can reach.
+pub(super) fn defaults(handle: &Handle, agent: &str) -> Value {
+    if !handle.agents().iter().any(|reached| reached == agent) {
+        return json!({});
+    }
+    let config = handle.config();
     let own = config.agents.get(agent);
     let model = own.and_then(|agent| agent.model.as_ref()).or(config.model.as_ref());
     let model = model.filter(|_| own.is_none_or(|agent| agent.runtime.is_none()));
     sparse(json!({ "model": model.map(|model| &model.name) }))
 }
 
-fn row(config: &Config, key: &SessionKey, stored: Option<&SessionSummary>) -> Value {
+fn row(handle: &Handle, key: &SessionKey, stored: Option<&SessionSummary>) -> Value {
     json!({
         "key": key,
         "agentId": key.agent(),
         "kind": "direct",
         "updatedAt": stored.map(|stored| stored.updated_at),
         "status": stored.and_then(|stored| stored.run_id).map(|_| "running"),
-        "model": model(config, key.agent())["model"],
+        "model": defaults(handle, key.agent())["model"],
     })
 }
 
 pub(super) fn live_row(
-    config: &Config,
-    view: &SessionView,
+    handle: &Handle,
+    key: &SessionKey,
+    view: Option<&SessionView>,
     stored: Option<&SessionSummary>,
 ) -> Value {
+    let mut row = row(handle, key, stored);
+    let Some(view) = view else { return sparse(row) };
     let answering = view.preview.as_ref().and_then(|preview| preview.input.as_ref());
     let active = view.run_id.map(|run| run_name(run, answering));
-    let mut row = row(config, &view.key, stored);
     row["status"] = json!(match view.phase {
         Phase::Idle => None,
         Phase::Waiting => Some("queued"),

@@ -90,13 +90,12 @@ pub(super) async fn list(call: Call<'_>) -> Done {
     call.respond(sparse(json!({ "tasks": tasks, "nextCursor": next })))
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Named {
-    task_id: String,
-}
-
 pub(super) async fn get(call: Call<'_>) -> Done {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Named {
+        task_id: String,
+    }
     let record = call.handle.task(call.params::<Named>()?.task_id).await?;
     let mut task = summary(&record);
     (task["prompt"], task["result"]) = (json!(record.task), json!(record.terminal_summary));
@@ -104,8 +103,14 @@ pub(super) async fn get(call: Call<'_>) -> Done {
 }
 
 pub(super) async fn cancel(call: Call<'_>) -> Done {
-    let id = call.params::<Named>()?.task_id;
-    call.respond(match call.handle.cancel_task(&id).await {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Cancel {
+        task_id: String,
+        reason: Option<String>,
+    }
+    let Cancel { task_id: id, reason } = call.params()?;
+    call.respond(match call.handle.cancel_task_because(&id, &reason.unwrap_or_default()).await {
         Ok(task) => {
             let cancelled = task.status == TaskStatus::Cancelled;
             json!({ "found": true, "cancelled": cancelled, "task": summary(&task) })

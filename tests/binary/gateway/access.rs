@@ -4,14 +4,18 @@ use std::fs;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
+use turnlane::{NewTask, RunContext};
 
-use super::{Socket, closes, connect_params, message};
+use super::{Mounted, Socket, closes, connect_params, message};
 use crate::support::{Server, Site};
 
 const TOKENS: &str = "
 tokens.reader = { secret_file = 'reader', scopes = ['read'] }
 tokens.writer = { secret_file = 'writer', scopes = ['write'] }
 tokens.acme = { secret_file = 'acme', scopes = ['read', 'write', 'admin'], prefixes = ['acme:'] }
+tokens.guest = { secret_file = 'guest', scopes = ['read'], agents = ['open'] }
+agents.open = {}
+agents.closed.model = { base_url = 'http://127.0.0.1:1', name = 'unreleased' }
 ";
 
 fn secret(name: &str) -> String {
@@ -20,7 +24,7 @@ fn secret(name: &str) -> String {
 
 async fn serve() -> (Site, Server) {
     let site = Site::with(TOKENS);
-    for name in ["reader", "writer", "acme"] {
+    for name in ["reader", "writer", "acme", "guest"] {
         fs::write(site.root.path().join(name), secret(name)).unwrap();
     }
     let server = site.serve().await;
@@ -184,4 +188,46 @@ async fn a_connection_ends_with_its_token() {
     server.process.signal(Signal::HUP);
     assert_eq!(reader.rest().await, (vec![], 1008));
     acme.ok("health", json!({})).await;
+}
+
+#[tokio::test]
+async fn a_token_for_one_agent_learns_nothing_of_another() {
+    let (_site, server) = serve().await;
+    let mut guest = Socket::open(&server.address).await;
+    let params = connect_params(json!({"auth": {"token": secret("guest")}}));
+    let hello = guest.ok("connect", params).await;
+    for (agent, defaults) in
+        [("closed", json!({})), ("nobody", json!({})), ("open", json!({"model": "mock"}))]
+    {
+        assert_eq!(
+            guest.ok("sessions.list", json!({"agentId": agent})).await["defaults"],
+            defaults
+        );
+    }
+    assert_eq!(hello["snapshot"]["sessionDefaults"]["mainSessionKey"], "agent:open:main");
+    assert_eq!(guest.ok("health", json!({})).await["defaultAgentId"], "open");
+}
+
+#[actix_web::test]
+async fn a_client_that_may_not_read_does_not_hear_the_question_of_anothers_task() {
+    let service = Mounted::start("", async |run: RunContext| {
+        match &*run.input().text {
+            "ask" => _ = run.ask("Which one?").await?,
+            _ => run.stream("holding"),
+        }
+        run.aborted().await;
+        Ok(String::new())
+    })
+    .await;
+    let mut writer =
+        Socket::connect(&format!("{}/agent/?writer", service.address), json!({})).await;
+    let mut admin = service.gateway().await;
+    writer.hold("s").await;
+    service.handle.spawn("s", NewTask::new("ask")).await.unwrap();
+    let is_asked =
+        |it: &Value| it["stopReason"] == "question" && it["sessionKey"] == "agent:main:s";
+    admin.until(|frame| is_asked(&frame["payload"])).await;
+    service.handle.cancel("s", "run").await.unwrap();
+    let heard = writer.until(closes("run")).await;
+    assert!(heard.iter().all(|it| it["payload"]["runId"] == "run"), "{heard:#?}");
 }

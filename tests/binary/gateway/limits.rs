@@ -190,3 +190,32 @@ async fn five_thousand_idle_connections_cost_under_100_mib() {
     println!("5,000 connections cost {cost} MiB");
     assert!(cost < 100, "{cost} MiB");
 }
+
+#[tokio::test]
+async fn only_a_client_that_has_connected_may_ping_without_end() {
+    let site = Site::with("limits.client_timeout = '10m'");
+    let server = site.serve().await;
+    let (mut stranger, mut known) = (Socket::open(&server.address).await, server.gateway().await);
+    for socket in [&mut stranger, &mut known] {
+        socket.write_raw(&[0x89, 0x80, 0, 0, 0, 0].repeat(300)).await;
+    }
+    assert_eq!(stranger.rest().await, (vec![], 1008));
+    known.ok("health", json!({})).await;
+}
+
+#[tokio::test]
+async fn a_runs_timeout_shortens_the_operators_and_cannot_lift_it() {
+    for (limit, method, name, asked) in [
+        ("0", "chat.send", "timeoutMs", 1),
+        ("'1h'", "agent", "timeout", 1),
+        ("1", "agent", "timeout", 0),
+        ("1", "agent", "timeout", u64::MAX),
+    ] {
+        let site = Site::with(&format!("queue.run_timeout = {limit}"));
+        let server = site.serve().await;
+        let (mut socket, mut params) = (server.gateway().await, message("s", "m", "linger on"));
+        params[name] = asked.into();
+        socket.ok(method, params).await;
+        assert_eq!(socket.closing("m").await["stopReason"], "timeout");
+    }
+}

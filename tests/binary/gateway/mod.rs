@@ -3,6 +3,7 @@
 mod access;
 mod limits;
 mod modes;
+mod paused;
 mod queries;
 mod turns;
 
@@ -26,6 +27,7 @@ pub struct Socket {
     unread: VecDeque<Value>,
     requests: u64,
     events: u64,
+    ticks_in_a_row: u8,
 }
 
 impl Api {
@@ -49,7 +51,8 @@ impl Socket {
         let config = WebSocketConfig::default().read_buffer_size(4096).max_frame_size(None);
         let opened = client_async_with_config(format!("ws://{place}"), tcp, Some(config)).await;
         let stream = opened.unwrap().0;
-        let mut socket = Self { stream, unread: VecDeque::new(), requests: 0, events: 0 };
+        let mut socket =
+            Self { stream, unread: VecDeque::new(), requests: 0, events: 0, ticks_in_a_row: 0 };
         assert_eq!(socket.next().await["event"], "connect.challenge");
         socket
     }
@@ -66,6 +69,8 @@ impl Socket {
 
     /// The next frame, or else the close code: 1006 if the connection just ended.
     async fn read(&mut self) -> Result<Value, u16> {
+        // Ticks never stop, so they must not keep a test waiting for a frame that never comes.
+        assert!(self.ticks_in_a_row < 5, "only ticks came");
         let frame: Value = loop {
             match tokio::time::timeout(PATIENCE, self.stream.next()).await.expect("no frame came") {
                 Some(Ok(Message::Text(text))) => break serde_json::from_str(&text).unwrap(),
@@ -74,6 +79,7 @@ impl Socket {
                 Some(Err(_)) | None => return Err(1006),
             }
         };
+        self.ticks_in_a_row = if frame["event"] == "tick" { self.ticks_in_a_row + 1 } else { 0 };
         if let Some(seq) = frame.get("seq") {
             self.events += 1;
             assert_eq!(seq, self.events, "{frame}");
@@ -181,6 +187,7 @@ pub fn said(event: &Value) -> Option<&str> {
 }
 
 /// A service in this process, which a host has mounted under `/agent` for all comers.
+/// `?writer` has only the scope `write`.
 pub struct Mounted {
     pub handle: Handle,
     pub address: SocketAddr,
@@ -198,7 +205,10 @@ impl Mounted {
         let state = tempfile::tempdir().unwrap();
         let builder = Builder::new(config.parse().unwrap()).runtime(RuntimeFn(run));
         let handle = builder.state_dir(state.path()).start().await.unwrap();
-        let api = server::Api::new(handle.clone(), |_| Some(Authority::admin()));
+        let api = server::Api::new(handle.clone(), |request| {
+            let is_writer = request.query_string() == "writer";
+            Some(if is_writer { Authority::new("writer", ["write"]) } else { Authority::admin() })
+        });
         let server = HttpServer::new(move || App::new().service(api.scope("/agent")));
         let server = server.workers(1).disable_signals().tcp_nodelay(true);
         let server = server.bind("127.0.0.1:0").unwrap();

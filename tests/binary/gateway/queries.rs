@@ -1,5 +1,6 @@
 //! History, sessions, lanes and tasks.
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::message;
@@ -128,8 +129,9 @@ async fn tasks_are_announced_filtered_paged_and_cancelled() {
     for (id, found, cancelled) in
         [(&running, true, true), (&running, true, false), (&json!("x"), false, false)]
     {
-        let answer = socket.ok("tasks.cancel", json!({"taskId": id})).await;
+        let answer = socket.ok("tasks.cancel", json!({"taskId": id, "reason": "too slow"})).await;
         assert_eq!(json!([answer["found"], answer["cancelled"]]), json!([found, cancelled]));
+        assert_eq!(answer["task"]["error"] == "too slow", found, "{answer}");
     }
     assert_eq!(
         socket.ok("tasks.retry", json!({"taskIds": [running]})).await["results"][0]["ok"],
@@ -137,4 +139,39 @@ async fn tasks_are_announced_filtered_paged_and_cancelled() {
     );
     let tasks = socket.ok("status", json!({})).await["tasks"].take();
     assert_eq!(json!([tasks["total"], tasks["active"], tasks["failures"]]), json!([6, 0, 3]));
+}
+
+#[tokio::test]
+async fn only_a_subscriber_is_told_that_a_session_has_changed() {
+    let site = Site::new();
+    let server = site.serve().await;
+    let (mut subscriber, mut other) = (server.gateway().await, server.gateway().await);
+    subscriber.ok("sessions.subscribe", json!({})).await;
+    other.ask("s", "m", "hi").await;
+    let is_change = |frame: &Value| frame["event"] == "sessions.changed";
+    for reason in ["run-start", "run-end", "delete"] {
+        if reason == "delete" {
+            other.ok("sessions.delete", json!({"key": "s"})).await;
+        }
+        let change = subscriber.until(is_change).await.pop().unwrap()["payload"].take();
+        assert_eq!([&change["sessionKey"], &change["reason"]], ["agent:main:s", reason]);
+    }
+    other.send("t", "last", "hi").await;
+    assert!(!other.until(super::closes("last")).await.iter().any(is_change));
+}
+
+#[tokio::test]
+async fn the_sessions_of_an_agent_that_was_removed_stay_readable() {
+    let (site, key) = (Site::with("agents.old = {}"), "agent:old:s");
+    let server = site.serve().await;
+    server.gateway().await.ask(key, "m", "hi").await;
+    server.process.signal(Signal::TERM);
+    server.process.end().await.ok();
+    site.configure("", "127.0.0.1:0");
+    let server = site.serve().await;
+    let mut socket = server.gateway().await;
+    let history = socket.ok("chat.history", json!({"sessionKey": key})).await;
+    assert_eq!(column(&history["messages"], "role"), ["user", "assistant"]);
+    assert_eq!(socket.ok("sessions.describe", json!({"key": key})).await["session"]["key"], key);
+    socket.refusal("chat.history", json!({"sessionKey": "agent:old:never"})).await;
 }

@@ -293,7 +293,10 @@ async fn each_input_closes_once_for_a_connection_that_falls_behind() {
     }
     socket.send("last", "last", "/status").await;
     frames.extend(socket.until(closes("last")).await);
-    assert!(frames.iter().any(|it| it["payload"]["action"] == "restored"), "it never fell behind");
+    let has_caught_up = |frame: &Value| frame["payload"]["action"] == "restored";
+    if !frames.iter().any(has_caught_up) {
+        frames.extend(socket.until(has_caught_up).await);
+    }
     for id in &ids {
         let own: Vec<_> =
             frames.iter().filter(|it| it["payload"]["runId"] == **id).cloned().collect();
