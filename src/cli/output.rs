@@ -10,34 +10,15 @@ use comfy_table::{ColumnConstraint, Table, Width, presets};
 use serde::Serialize;
 
 use super::args::Format;
-use crate::types::time::unix_ms;
+use crate::types::{
+    terminal::{plain, replace_active},
+    time::unix_ms,
+};
 
 /// The space after each column of a table.
 const GAP: u16 = 2;
 /// The least that is worth showing of a title.
 const TITLE: u16 = 16;
-
-/// Whether a terminal would act on `c`: a control character, or one that reorders what follows.
-fn is_active(c: char) -> bool {
-    let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    reorders || (c.is_control() && !matches!(c, '\n' | '\t'))
-}
-
-fn replace_active(text: &str, spell: impl Fn(char) -> String) -> String {
-    text.chars().fold(String::with_capacity(text.len()), |mut plain, c| {
-        if is_active(c) {
-            plain.push_str(&spell(c))
-        } else {
-            plain.push(c)
-        }
-        plain
-    })
-}
-
-/// `text` with its active characters spelled out, as in `\u{1b}`. Carriage returns are left out.
-pub(super) fn plain(text: &str) -> String {
-    replace_active(text, |c| if c == '\r' { String::new() } else { c.escape_unicode().to_string() })
-}
 
 /// Prints a result.
 pub(super) fn line(text: &str) -> Result<()> {

@@ -26,7 +26,7 @@ use std::{
 
 pub use self::conformance::{Conformance, Tally};
 use self::{file::Script, stage::Stage};
-use crate::{Builder, types::text};
+use crate::{Builder, types::terminal};
 
 type Customise = Arc<dyn Fn(Builder) -> Builder + Send + Sync>;
 
@@ -127,7 +127,7 @@ impl Runner {
                     writeln!(
                         out,
                         "{}\n",
-                        text::printable(&format!("FAILED {}: {failure}", path.display()))
+                        terminal::plain(&format!("FAILED {}: {failure}", path.display()))
                     )?;
                 }
             }

@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 
 use crate::{
     DeliveryStatus, Disposition, Event, EventKind, InputId, InputState, InputStatus, Receipt,
-    RunId, RunOutcome, Subscription, TaskId, TaskRecord, types::text,
+    RunId, RunOutcome, Subscription, TaskId, TaskRecord, types::terminal,
 };
 
 type Input = (String, InputId);
@@ -264,7 +264,7 @@ impl Trace {
 
 fn line(who: &str, what: &str) -> String {
     let line = format!("{}: {}", who.replace(char::is_whitespace, "_"), what.replace('\n', "\\n"));
-    text::printable(&line).trim_end().into()
+    terminal::plain(&line).trim_end().into()
 }
 
 pub(super) fn quote(text: &str) -> String {

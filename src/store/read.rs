@@ -12,7 +12,7 @@ use super::{
     within::{confined, reaches, rows_of},
 };
 use crate::types::{
-    Confinement, Error, Event, InputId, InputRecord, Page, Paging, RunId, ServiceView, SessionKey,
+    Confinement, Error, Event, InputId, InputRecord, Page, Paging, ServiceView, SessionKey,
     SessionSummary,
 };
 
@@ -185,7 +185,7 @@ impl Reader {
 
     /// The run that the session had at its last commit.
     #[cfg(feature = "remote")]
-    pub fn open_run(&self, key: &SessionKey) -> Result<Option<RunId>, Error> {
+    pub fn open_run(&self, key: &SessionKey) -> Result<Option<crate::types::RunId>, Error> {
         self.snapshot(|db| {
             let mut query = db.prepare_cached("SELECT run FROM sessions WHERE key = ?")?;
             let run: Option<Json<OpenRun>> = query.query_row([key.as_str()], |row| row.get(0))?;

@@ -15,6 +15,8 @@ mod route;
 mod settings;
 mod status;
 mod task;
+#[cfg(feature = "script")]
+pub(crate) mod terminal;
 pub(crate) mod text;
 pub(crate) mod time;
 mod transcript;

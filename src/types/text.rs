@@ -47,12 +47,6 @@ pub(crate) fn signed(sender: Option<&str>, words: &str) -> String {
     }
 }
 
-/// `text` with nothing that a terminal would act on. Line breaks and tabs stay.
-#[cfg(feature = "script")]
-pub(crate) fn printable(text: &str) -> String {
-    text.replace('\r', "").replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
-}
-
 /// An error and its causes on one line.
 pub(crate) fn error_chain(error: &(dyn std::error::Error + 'static)) -> String {
     let causes = std::iter::successors(Some(error), |error| error.source());

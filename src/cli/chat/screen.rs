@@ -15,7 +15,7 @@ use super::{
     story::{Piece, Tone},
     wrap::Wrap,
 };
-use crate::cli::{output::plain, stdin};
+use crate::{cli::stdin, types::terminal::plain};
 
 const PROMPT: &str = "> ";
 
