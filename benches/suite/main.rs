@@ -23,6 +23,10 @@ mod width;
 
 use measure::{Result, on_actix};
 
+/// The binary's own.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 type Scenario = (&'static str, fn() -> Result);
 
 const SCENARIOS: &[Scenario] = &[

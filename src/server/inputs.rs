@@ -13,10 +13,7 @@ use super::{
     body::{Body, OnBehalf},
     failure::{Answer, Failure},
 };
-use crate::{
-    service::Handle,
-    types::{Cancelled, Error, InputId, InputRecord, InputStatus, NewInput, Page, Paging, Receipt},
-};
+use crate::types::{Cancelled, InputId, InputRecord, InputStatus, NewInput, Page, Paging, Receipt};
 
 /// A session's key and an input's id.
 type Named = Path<(String, InputId)>;
@@ -35,12 +32,12 @@ pub(super) async fn submit(
     patience: Query<Patience>,
     Body(input): Body<NewInput>,
 ) -> Result<Either<Accepted<Receipt>, Json<Receipt>>, Failure> {
-    let receipt = handle.submit(&*key, input).await?;
     if !patience.wait {
-        return Ok(Either::Left(Accepted(receipt)));
+        return Ok(Either::Left(Accepted(handle.submit(&*key, input).await?)));
     }
-    let status = outcome(&handle, &key, &receipt.status.id).await?;
-    Ok(Either::Right(Json(Receipt { status, position: None, ..receipt })))
+    let mut receipt = handle.submit_and_wait(&key, input).await?;
+    receipt.status.reply = handle.reply(&*key, &receipt.status).await?;
+    Ok(Either::Right(Json(receipt)))
 }
 
 pub(super) async fn show(
@@ -51,15 +48,10 @@ pub(super) async fn show(
     let (key, id) = &*named;
     let mut record = handle.input(key, id).await?;
     if patience.wait {
-        record.status = outcome(&handle, key, id).await?;
+        record.status = handle.outcome(key, id).await?;
+        record.status.reply = handle.reply(key, &record.status).await?;
     }
     Ok(Json(record))
-}
-
-/// An input's outcome with its reply, whichever input carries that.
-async fn outcome(handle: &Handle, key: &str, id: &InputId) -> Result<InputStatus, Error> {
-    let status = handle.outcome(key, id).await?;
-    Ok(InputStatus { reply: handle.reply(key, &status).await?, ..status })
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -10,6 +10,7 @@ use super::{
     events, flows, inputs, openapi, service, sessions, tasks,
 };
 
+/// The router tries them in order, so those that every turn uses come first.
 #[rustfmt::skip]
 pub(super) fn table() -> Vec<Endpoint> {
     vec![
@@ -22,6 +23,17 @@ pub(super) fn table() -> Vec<Endpoint> {
         Endpoint::post("/v1/sessions/{key}/inputs/{id}/resend", Write, "Queues an interrupted input again.", inputs::resend),
         Endpoint::get("/v1/inputs", Read, "The inputs that wait, are with a run or were interrupted, newest first.", inputs::list),
         Endpoint::post("/v1/inputs/resend", Write, "Queues a page of the interrupted inputs again, oldest first.", inputs::resend_all),
+
+        #[cfg(feature = "remote")]
+        Endpoint::post("/v1/leases", Worker, "Waits for a run, and answers with the lease that it is offered under.", workers::claim),
+        #[cfg(feature = "remote")]
+        Endpoint::post("/v1/leases/{lease}/start", Worker, "Takes the run that was offered.", workers::start),
+        #[cfg(feature = "remote")]
+        Endpoint::post("/v1/leases/{lease}/heartbeat", Worker, "Renews the lease and waits. It is refused the moment that the worker should stop.", workers::heartbeat),
+        #[cfg(feature = "remote")]
+        Endpoint::post("/v1/leases/{lease}/steps/{seq}", Worker, "Does one thing in the run, once however often it is sent.", workers::step),
+        #[cfg(feature = "remote")]
+        Endpoint::post("/v1/leases/{lease}/finish", Worker, "Ends the run.", workers::finish),
 
         Endpoint::get("/v1/sessions", Read, "The stored sessions, newest first.", sessions::list),
         Endpoint::get("/v1/conversations", Read, "The sessions that a person has written in, newest first.", sessions::conversations),
@@ -54,17 +66,6 @@ pub(super) fn table() -> Vec<Endpoint> {
         Endpoint::delete("/v1/cron/{id}", Write, "Removes a cron job, once its run has stopped.", cron::remove),
         Endpoint::get("/v1/cron/{id}/runs", Read, "A job's ended runs, newest first.", cron::runs),
         Endpoint::post("/v1/cron/{id}/runs", Write, "Runs a job now.", cron::run),
-
-        #[cfg(feature = "remote")]
-        Endpoint::post("/v1/leases", Worker, "Waits for a run, and answers with the lease that it is offered under.", workers::claim),
-        #[cfg(feature = "remote")]
-        Endpoint::post("/v1/leases/{lease}/start", Worker, "Takes the run that was offered.", workers::start),
-        #[cfg(feature = "remote")]
-        Endpoint::post("/v1/leases/{lease}/heartbeat", Worker, "Renews the lease and waits. It is refused the moment that the worker should stop.", workers::heartbeat),
-        #[cfg(feature = "remote")]
-        Endpoint::post("/v1/leases/{lease}/steps/{seq}", Worker, "Does one thing in the run, once however often it is sent.", workers::step),
-        #[cfg(feature = "remote")]
-        Endpoint::post("/v1/leases/{lease}/finish", Worker, "Ends the run.", workers::finish),
 
         Endpoint::get("/v1/events", Read, "Server-sent events. `Last-Event-ID` catches up.", events::stream).produces(200, "text/event-stream"),
         Endpoint::get("/v1/lanes", Read, "The lanes and the background budget.", service::lanes),

@@ -117,15 +117,26 @@ impl Handle {
         session: impl AsRef<str>,
         input: impl Into<NewInput>,
     ) -> Result<InputStatus, Error> {
+        Ok(self.submit_and_wait(session.as_ref(), input.into()).await?.status)
+    }
+
+    /// [`Handle::ask`], with the outcome as the status of the input's receipt.
+    pub(crate) async fn submit_and_wait(
+        &self,
+        session: &str,
+        input: NewInput,
+    ) -> Result<Receipt, Error> {
         let sessions = self.all_sessions();
-        let key = self.key(session.as_ref())?;
+        let key = self.key(session)?;
         let _waiting = sessions.waits.enter(&key)?;
-        let arrival = sessions.admit(&key, &self.caller, input.into())?;
+        let arrival = sessions.admit(&key, &self.caller, input)?;
         let watch = sessions.feed.watch(&key, &arrival.input.id);
-        match self.send(&key, arrival).await?.status {
-            status if status.state.is_outcome() => Ok(status),
-            _ => Holding::park(None, watch.outcome()).await,
+        let mut receipt = self.send(&key, arrival).await?;
+        if !receipt.status.state.is_outcome() {
+            (receipt.status, receipt.position) =
+                (Holding::park(None, watch.outcome()).await?, None);
         }
+        Ok(receipt)
     }
 
     /// Waits until an input has an outcome, under the same rules as [`Handle::ask`].

@@ -40,9 +40,9 @@ pub(crate) fn clip(mut text: String, max: usize) -> String {
 
 /// A message as a model reads it. Indenting keeps a line of it from passing for someone else's.
 #[cfg(any(feature = "acp", feature = "codex", feature = "openai"))]
-pub(crate) fn signed(sender: Option<&str>, words: &str) -> String {
+pub(crate) fn signed<'a>(sender: Option<&str>, words: &'a str) -> std::borrow::Cow<'a, str> {
     match sender {
-        Some(sender) => format!("{sender}: {}", words.replace('\n', "\n   ")),
+        Some(sender) => format!("{sender}: {}", words.replace('\n', "\n   ")).into(),
         None => words.into(),
     }
 }

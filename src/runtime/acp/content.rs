@@ -14,7 +14,7 @@ pub(super) fn blocks(prompt: &Prompt, takes: &PromptCapabilities) -> Vec<Content
         Message::User { sender, .. } => sender,
         _ => None,
     };
-    let said = text::signed(sender.as_deref(), &prompt.text);
+    let said = text::signed(sender.as_deref(), &prompt.text).into_owned();
     // An agent would take it for a command of its own, such as `/logout`.
     let said = if said.trim_start().starts_with('/') { format!("[message]\n{said}") } else { said };
     let said = Some(said).filter(|said| !said.is_empty()).map(ContentBlock::from);

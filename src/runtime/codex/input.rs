@@ -30,7 +30,7 @@ pub(super) fn of(prompts: &[Prompt]) -> Value {
 
 fn parts(message: &Message) -> Vec<Value> {
     let Message::User { text: words, attachments, sender, .. } = message else { return Vec::new() };
-    let mut caption = text::signed(sender.as_deref(), words);
+    let mut caption = text::signed(sender.as_deref(), words).into_owned();
     let mut images = Vec::new();
     for attachment in attachments {
         match inline_image(attachment) {

@@ -8,7 +8,6 @@ use reqwest::{
     Client, RequestBuilder, Url,
     header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderValue},
 };
-use serde_json::Value;
 
 use super::failure::Failure;
 use crate::{
@@ -55,7 +54,7 @@ impl Endpoint {
         Ok(Self { client, url, secrets })
     }
 
-    pub fn post(&self, body: &Value) -> RequestBuilder {
+    pub fn post(&self, body: &impl serde::Serialize) -> RequestBuilder {
         self.client.post(self.url.clone()).header(ACCEPT, "text/event-stream").json(body)
     }
 

@@ -11,7 +11,6 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use backon::{BackoffBuilder, ExponentialBuilder};
-use serde_json::Value;
 
 use self::{endpoint::Endpoint, failure::Failure, request::Images};
 use super::{Model, ModelOutput, ModelRequest};
@@ -76,7 +75,7 @@ impl OpenAiModel {
 
     async fn attempt(
         &self,
-        body: &Value,
+        body: &request::Body<'_>,
         output: &mut ModelOutput<'_>,
     ) -> Result<Vec<ToolCall>, Failure> {
         response::read(self.endpoint.post(body), self.config.timeout, output).await

@@ -1,7 +1,8 @@
 //! The body of a request: the window of history in the server's terms.
 
-use std::{collections::HashSet, fmt::Write};
+use std::{borrow::Cow, collections::HashSet, fmt::Write};
 
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::{
@@ -22,6 +23,22 @@ pub(super) enum Images {
     Latest,
 }
 
+#[derive(Serialize)]
+pub(super) struct Body<'a> {
+    #[serde(flatten)]
+    fields: Map<String, Value>,
+    messages: Vec<Said<'a>>,
+}
+
+/// One message. Nearly all are plain text, which is written out with no copy.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Said<'a> {
+    Text { role: &'static str, content: Cow<'a, str> },
+    Result { role: &'static str, tool_call_id: &'a str, content: &'a str },
+    Parts(Value),
+}
+
 pub(super) fn check_params(params: &Map<String, Value>) -> Result<(), Error> {
     match OWN_FIELDS.iter().find(|field| params.contains_key(**field)) {
         Some(field) => Err(Error::Config(format!(
@@ -31,9 +48,13 @@ pub(super) fn check_params(params: &Map<String, Value>) -> Result<(), Error> {
     }
 }
 
-pub(super) fn body(config: &ModelConfig, request: ModelRequest<'_>, images: Images) -> Value {
+pub(super) fn body<'a>(
+    config: &ModelConfig,
+    request: ModelRequest<'a>,
+    images: Images,
+) -> Body<'a> {
     let (name_senders, latest) = (has_several_senders(request.messages), latest(request.messages));
-    let system = request.system.map(|prompt| json!({"role": "system", "content": prompt}));
+    let system = request.system.map(|prompt| Said::Text { role: "system", content: prompt.into() });
     let history = request.messages.iter().enumerate().map(|(at, message)| match message {
         Message::User { text, attachments, sender, .. } => {
             let sender = sender.as_deref().filter(|_| name_senders);
@@ -41,19 +62,18 @@ pub(super) fn body(config: &ModelConfig, request: ModelRequest<'_>, images: Imag
         }
         Message::Assistant { text, calls } => assistant(text, calls),
         Message::Tool(result) => {
-            json!({"role": "tool", "tool_call_id": result.call_id, "content": result.text})
+            Said::Result { role: "tool", tool_call_id: &result.call_id, content: &result.text }
         }
     });
-    let mut body = config.params.clone();
-    body.insert("model".into(), config.name.as_str().into());
-    body.insert("messages".into(), system.into_iter().chain(history).collect());
-    body.insert("stream".into(), true.into());
+    let mut fields = config.params.clone();
+    fields.insert("model".into(), config.name.as_str().into());
+    fields.insert("stream".into(), true.into());
     if request.tools.is_empty() {
-        body.retain(|field, _| !TOOL_FIELDS.contains(&field.as_str()));
+        fields.retain(|field, _| !TOOL_FIELDS.contains(&field.as_str()));
     } else {
-        body.insert("tools".into(), request.tools.iter().map(tool).collect());
+        fields.insert("tools".into(), request.tools.iter().map(tool).collect());
     }
-    body.into()
+    Body { fields, messages: system.into_iter().chain(history).collect() }
 }
 
 /// Whether [`Images::Latest`] leaves any out.
@@ -76,20 +96,29 @@ fn has_several_senders(messages: &[Message]) -> bool {
     senders.collect::<HashSet<_>>().len() > 1
 }
 
-fn user(words: &str, sender: Option<&str>, attachments: &[Attachment], show: bool) -> Value {
+fn user<'a>(
+    words: &'a str,
+    sender: Option<&str>,
+    attachments: &[Attachment],
+    show: bool,
+) -> Said<'a> {
     // The name goes in the text, because most chat templates drop a message's `name` field.
     let mut caption = text::signed(sender, words);
     let (images, named): (Vec<_>, Vec<_>) = attachments.iter().partition(|a| show && is_image(a));
     for Attachment { name, media_type, .. } in named {
         let name = text::line(name.as_deref().unwrap_or("a file"), 200);
-        _ = write!(caption, "\n[Attached, not shown: {name} ({})]", text::line(media_type, 100));
+        _ = write!(
+            caption.to_mut(),
+            "\n[Attached, not shown: {name} ({})]",
+            text::line(media_type, 100)
+        );
     }
     if images.is_empty() {
-        return json!({"role": "user", "content": caption});
+        return Said::Text { role: "user", content: caption };
     }
     let caption = (!caption.trim().is_empty()).then(|| json!({"type": "text", "text": caption}));
     let parts: Vec<_> = caption.into_iter().chain(images.into_iter().map(image)).collect();
-    json!({"role": "user", "content": parts})
+    Said::Parts(json!({"role": "user", "content": parts}))
 }
 
 fn is_image(attachment: &Attachment) -> bool {
@@ -106,13 +135,13 @@ fn image(attachment: &Attachment) -> Value {
     json!({"type": "image_url", "image_url": {"url": url}})
 }
 
-fn assistant(words: &str, calls: &[ToolCall]) -> Value {
+fn assistant<'a>(words: &'a str, calls: &[ToolCall]) -> Said<'a> {
     if calls.is_empty() {
-        return json!({"role": "assistant", "content": words});
+        return Said::Text { role: "assistant", content: words.into() };
     }
     let calls: Vec<_> = calls.iter().map(call).collect();
     let content = Some(words).filter(|words| !words.is_empty());
-    json!({"role": "assistant", "content": content, "tool_calls": calls})
+    Said::Parts(json!({"role": "assistant", "content": content, "tool_calls": calls}))
 }
 
 /// llama.cpp and vLLM parse the arguments of past calls, and refuse the whole request if one is
