@@ -9,6 +9,7 @@ mod confinement;
 mod crashes;
 mod cron;
 mod events;
+mod formats;
 mod gateway;
 mod guards;
 mod import;
