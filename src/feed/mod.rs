@@ -12,6 +12,7 @@ use std::{
 };
 
 use dashmap::DashMap;
+use foldhash::fast::RandomState;
 use parking_lot::RwLock;
 use tokio::sync::{Notify, oneshot};
 
@@ -35,7 +36,7 @@ pub(crate) struct Feed {
     pub metrics: Arc<Metrics>,
     pub spans: InputSpans,
     everything: RwLock<Vec<Arc<Queue>>>,
-    sessions: DashMap<SessionKey, Listeners>,
+    sessions: DashMap<SessionKey, Listeners, RandomState>,
     closed: AtomicBool,
     ledger_changed: Notify,
 }

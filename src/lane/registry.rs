@@ -8,6 +8,7 @@ use std::sync::{
 use actix::{Actor, Addr};
 use actix_rt::ArbiterHandle;
 use dashmap::DashMap;
+use foldhash::fast::RandomState;
 use tokio::sync::oneshot;
 
 use super::{
@@ -31,9 +32,9 @@ struct LaneRef {
 }
 
 pub(crate) struct Lanes {
-    lanes: DashMap<LaneName, LaneRef>,
+    lanes: DashMap<LaneName, LaneRef, RandomState>,
     /// Lanes whose limit was chosen. They stay even while unused.
-    kept: DashMap<LaneName, Arc<Pool>>,
+    kept: DashMap<LaneName, Arc<Pool>, RandomState>,
     sweep_at: AtomicUsize,
     config: LiveConfig,
     metrics: Arc<Metrics>,
@@ -50,8 +51,8 @@ impl Lanes {
     ) -> Self {
         let sweep_at = AtomicUsize::new(SWEEP_FROM);
         let lanes = Self {
-            lanes: DashMap::new(),
-            kept: DashMap::new(),
+            lanes: DashMap::default(),
+            kept: DashMap::default(),
             sweep_at,
             config,
             metrics,

@@ -136,7 +136,9 @@ impl Seat {
         if state.ticket == Some(ticket) {
             state.granted = granted;
             (self.listener)(if granted { SeatNews::Granted } else { SeatNews::Waiting });
-            state.wakers.drain(..).for_each(Waker::wake);
+            if granted {
+                state.wakers.drain(..).for_each(Waker::wake);
+            }
         }
     }
 

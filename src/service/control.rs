@@ -126,7 +126,7 @@ impl Handle {
                 erased => erased?,
             }
         }
-        Ok(())
+        sessions.store.scrub().await
     }
 
     /// Changes a lane's limit. If it is lowered, work that has a slot finishes. It is for admins.

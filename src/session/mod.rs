@@ -29,7 +29,7 @@ use crate::{
 };
 
 /// Each agent's runtime.
-pub(crate) type Agents = HashMap<Arc<str>, Arc<dyn Runtime>>;
+pub(crate) type Agents = HashMap<Arc<str>, Arc<dyn Runtime>, foldhash::fast::RandomState>;
 
 /// The host's check that a stored input's authority still holds.
 pub(crate) type Authorize = Arc<dyn Fn(&Input) -> bool + Send + Sync>;

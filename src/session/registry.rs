@@ -11,6 +11,7 @@ use std::sync::{
 use actix::{Actor, Addr};
 use actix_rt::ArbiterHandle;
 use dashmap::DashMap;
+use foldhash::fast::RandomState;
 use tokio::sync::{Semaphore, oneshot};
 
 use super::{
@@ -27,7 +28,7 @@ use crate::types::{
 const CONTROL_CALLS: usize = 4096;
 
 pub(crate) struct Registry {
-    actors: DashMap<SessionKey, Entry>,
+    actors: DashMap<SessionKey, Entry, RandomState>,
     arbiter: ArbiterHandle,
     control_calls: Arc<Semaphore>,
     closed: AtomicBool,
@@ -41,7 +42,7 @@ struct Entry {
 impl Registry {
     pub fn new(arbiter: ArbiterHandle) -> Self {
         let control_calls = Arc::new(Semaphore::new(CONTROL_CALLS));
-        Self { actors: DashMap::new(), arbiter, control_calls, closed: AtomicBool::new(false) }
+        Self { actors: DashMap::default(), arbiter, control_calls, closed: AtomicBool::new(false) }
     }
 
     pub fn count(&self, within: &Confinement) -> usize {

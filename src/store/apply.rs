@@ -172,8 +172,7 @@ fn erase(db: &Connection, row: SessionRow, remains: Remains) -> Result<()> {
         [row.last_message],
     )?;
     if remains == Remains::Erased {
-        db.execute("DELETE FROM inputs WHERE session = ?", [row.id])?;
-        db.execute("UPDATE events SET session = 0, events = '[]' WHERE session = ?", [row.id])?;
+        db.execute("INSERT INTO erased_sessions VALUES (?)", [row.id])?;
     }
     for statement in [
         "DELETE FROM inputs INDEXED BY inputs_open WHERE session = ? AND settled_at IS NULL",

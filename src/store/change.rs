@@ -58,7 +58,7 @@ pub(crate) enum Change {
 /// What becomes of a deleted session's settled inputs and events. They have no index by session.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Remains {
-    /// They are erased at once, by a scan of all that are retained.
+    /// The next scrub erases them, by a scan of all that are retained.
     Erased,
     /// Nothing leads to them any more, and they go when their retention ends.
     LeftToRetention,

@@ -76,7 +76,7 @@ impl Store {
         clock: impl Fn() -> i64 + Send + Sync + 'static,
     ) -> Self {
         let (store, mut jobs) = Self::new(database.path, Arc::new(clock), None);
-        let mut writer = Writer::new(database.connection, None, &store, feed.metrics.clone());
+        let mut writer = Writer::new(database.connection, &store, feed.metrics.clone());
         actix_rt::spawn(async move {
             while writer.is_open()
                 && let Some(job) = jobs.recv().await

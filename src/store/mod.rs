@@ -4,7 +4,6 @@
 
 mod apply;
 mod change;
-mod checkpoint;
 mod cron;
 mod directory;
 mod events;
@@ -21,6 +20,7 @@ mod outbox;
 mod prune;
 mod read;
 mod schema;
+mod scrub;
 mod spans;
 mod sql;
 mod task_changes;
@@ -46,16 +46,13 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 
 #[cfg(feature = "script")]
 pub(crate) use self::manual::{Gate, Verdict};
+use self::writer::{Completion, Job, Other, Writer};
 pub(crate) use self::{
     change::{Change, Committed, Company, Loaded, OpenRun, Profile, Remains, SessionRow, Write},
     directory::{StateDir, private_file},
     outbox::{Content, Conversation, OutboxCursor, Outgoing},
     read::Reader,
     tx::Tx,
-};
-use self::{
-    checkpoint::Checkpointer,
-    writer::{Completion, Job, Other, Writer},
 };
 #[cfg(feature = "cli")]
 pub(crate) use self::{
@@ -94,8 +91,6 @@ pub(crate) struct Store {
 /// A database that has been checked and migrated, and is not yet in use.
 pub(crate) struct Database {
     connection: Connection,
-    /// For checkpoints.
-    second: Connection,
     path: PathBuf,
 }
 
@@ -103,7 +98,7 @@ impl Database {
     /// Opens or creates the database. It blocks.
     pub fn open(directory: &Path) -> Result<Self, Error> {
         let path = directory.join(DATABASE);
-        Ok(Self { connection: schema::open(&path)?, second: schema::open_again(&path)?, path })
+        Ok(Self { connection: schema::open(&path)?, path })
     }
 }
 
@@ -115,10 +110,7 @@ impl Store {
             Arc::new(crate::types::time::unix_ms),
             Some(tokio::runtime::Handle::current()),
         );
-        let cannot_start = |error| Error::Store(format!("cannot start: {error}"));
-        let checkpointer = Checkpointer::start(database.second).map_err(cannot_start)?;
-        let mut writer =
-            Writer::new(database.connection, Some(checkpointer), &store, feed.metrics.clone());
+        let mut writer = Writer::new(database.connection, &store, feed.metrics.clone());
         let (done, mut completions) = mpsc::unbounded_channel::<Vec<Completion>>();
         let write = move || {
             let mut batch = Vec::new();
@@ -127,7 +119,7 @@ impl Store {
             }
         };
         let thread = std::thread::Builder::new().name("turnlane-store".into()).spawn(write);
-        let thread = thread.map_err(cannot_start)?;
+        let thread = thread.map_err(|error| Error::Store(format!("cannot start: {error}")))?;
         actix_rt::spawn(async move {
             while let Some(batch) = completions.recv().await {
                 batch.into_iter().for_each(|completion| completion.announce(&feed));
@@ -179,7 +171,7 @@ impl Store {
     }
 
     /// Deletes the inputs settled, and the events stored, longer ago than the given ages. It works in
-    /// short transactions, so that sessions' writes go in between.
+    /// short transactions, so that sessions' writes go in between, and finishes any scrub that was cut short.
     pub async fn prune(&self, inputs: Duration, events: Duration) -> Result<(), Error> {
         let mut pass = Some(prune::Pass::new(inputs, events));
         while let Some(step) = pass {
@@ -187,7 +179,7 @@ impl Store {
             self.queue(Job::Other(Other::Prune(step, to)));
             pass = rest.await.map_err(|_| Error::ShuttingDown)??;
         }
-        Ok(())
+        self.scrub().await
     }
 
     /// Runs `edit` on the writer, and returns once that has committed. If it fails, it is undone.

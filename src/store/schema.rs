@@ -33,11 +33,7 @@ pub(super) fn open(path: &Path) -> Result<Connection, Error> {
     open().map_err(|error| cannot_open(path, &error as &rusqlite::Error))
 }
 
-/// Another writable connection to a database that [`open`] has checked.
-pub(super) fn open_again(path: &Path) -> Result<Connection, Error> {
-    connect(path).map_err(|error| cannot_open(path, &error))
-}
-
+/// A long log lets a checkpoint copy a page once for many commits, and makes the pause longer.
 fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open(path)?;
     connection.busy_timeout(Duration::from_secs(2))?;
@@ -48,7 +44,7 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
          PRAGMA fullfsync = ON;
          PRAGMA secure_delete = FAST;
          PRAGMA cache_size = -16384;
-         PRAGMA wal_autocheckpoint = 10000;
+         PRAGMA wal_autocheckpoint = 4000;
          PRAGMA journal_size_limit = 67108864;",
     )?;
     Ok(connection)

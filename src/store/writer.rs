@@ -13,7 +13,6 @@ use tokio::sync::oneshot;
 
 use super::{
     Clock, Committed, Loaded, Reader, Store, Write, apply,
-    checkpoint::Checkpointer,
     prune::Pass,
     read,
     sql::failed,
@@ -89,7 +88,6 @@ impl Completion {
 pub(super) struct Writer {
     /// `None` once closed.
     connection: Option<Connection>,
-    checkpointer: Option<Checkpointer>,
     clock: Clock,
     commits: Arc<AtomicU64>,
     is_failing: Arc<AtomicBool>,
@@ -99,17 +97,11 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub fn new(
-        connection: Connection,
-        checkpointer: Option<Checkpointer>,
-        store: &Store,
-        metrics: Arc<Metrics>,
-    ) -> Self {
+    pub fn new(connection: Connection, store: &Store, metrics: Arc<Metrics>) -> Self {
         let (clock, commits) = (store.clock.clone(), store.commits.clone());
         let is_failing = store.is_failing.clone();
         Self {
             connection: Some(connection),
-            checkpointer,
             clock,
             commits,
             is_failing,
@@ -137,7 +129,6 @@ impl Writer {
             |((write, done), (committed, seq))| Completion::Write(write, done, committed, seq);
         let mut completions: Vec<_> = writes.into_iter().zip(results).map(written).collect();
         let answers = self.edit(edits);
-        self.checkpointer.iter().for_each(Checkpointer::wake);
         completions.extend(self.changed.drain(..).map(|task| Completion::Task(Box::new(task))));
         completions
             .extend(answers.into_iter().chain(others.into_iter().map(|job| self.other(job))));
@@ -180,7 +171,6 @@ impl Writer {
             }
             Other::Close(readers, to) => {
                 drop(readers);
-                self.checkpointer.take().into_iter().for_each(Checkpointer::stop);
                 _ = self.checkpoint(true);
                 self.connection = None;
                 Box::new(|| _ = to.send(()))

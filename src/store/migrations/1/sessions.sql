@@ -16,6 +16,9 @@ CREATE TABLE sessions (
 -- Start-up finds a cut-off run through its open inputs, and here only if it has none.
 CREATE INDEX sessions_adrift ON sessions (id) WHERE adrift;
 
+-- Deleted sessions whose settled inputs and events are still on the disk.
+CREATE TABLE erased_sessions (session INTEGER PRIMARY KEY) STRICT;
+
 -- What changes rarely, kept apart so that the rows of `sessions` stay small.
 CREATE TABLE profiles (
     session INTEGER PRIMARY KEY,
