@@ -54,6 +54,8 @@ pub(super) fn open_read_only(path: &Path) -> Result<Connection, Error> {
     let inspect = || {
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let connection = Connection::open_with_flags(path, flags)?;
+        // Every commit empties a reader's cache, and a large one would be allocated anew each time.
+        connection.pragma_update(None, "cache_size", 32)?;
         let (application, version, tables): (i32, usize, usize) = connection.query_row(
             "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
              FROM pragma_application_id, pragma_user_version",
