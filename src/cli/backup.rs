@@ -19,8 +19,10 @@ pub(super) async fn run(config: Config, file: &Path) -> Result<()> {
 
     let cannot_write = || format!("cannot write {name}");
     let folder = file.parent().with_context(cannot_write)?;
-    let draft = tempfile::Builder::new().prefix(".turnlane-partial-").tempfile_in(folder);
-    let draft = draft.with_context(cannot_write)?;
+    // A copy that fails can leave SQLite's journal beside the draft, so they get a folder.
+    let drafts = tempfile::Builder::new().prefix(".turnlane-partial-").tempdir_in(folder);
+    let drafts = drafts.with_context(cannot_write)?;
+    let draft = tempfile::NamedTempFile::new_in(&drafts).with_context(cannot_write)?;
     let (interrupt, path) = (store.interrupter(), draft.path().to_owned());
     let mut copy = pin!(tokio::task::spawn_blocking(move || store.copy_to(&path)));
     tokio::select! {
