@@ -47,11 +47,16 @@ scene("a hidden tab lets go of its connection, and catches up when shown", async
     const hungUp = page.waitForEvent("requestfailed", (it) => it.url().endsWith("/events"));
     await hide(page, true);
     await hungUp;
+    // A read that was already due may still happen, so it is streams that are counted.
+    let streams = 0;
+    page.on("request", (it) => {
+        if (it.url().endsWith("/events")) streams++;
+    });
     // One page of the transcript, so the first turn is not read again with it.
     for (let turn = 1; turn <= 50; turn++) {
         await stage.api("POST sessions/main/messages?wait=true", { text: `echo turn ${turn}` });
     }
-    assert.equal(await page.locator(".said").count(), 1);
+    assert.equal(streams, 0);
     await hide(page, false);
     await sees(page, ".reply", "turn 50");
     const states = await page.locator(".said .badge").allInnerTexts();
